@@ -1,0 +1,1 @@
+"""Recipes: values only. Each module has `get_config()`, and its name is what `--config` takes."""

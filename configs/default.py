@@ -1,0 +1,69 @@
+"""The default recipe, sized for a laptop. docs/results.md gives its figures.
+
+    cad2real run --cad=parts --real=photos --workdir=work
+
+Every other recipe is this one with some fields changed.
+"""
+
+from ml_collections import ConfigDict
+
+
+def get_config() -> ConfigDict:
+    config = ConfigDict()
+    config.seed = 0
+
+    config.render = {
+        "count": 1000,
+        "size": 256,
+        "look": "randomized",
+        "part_px": (16.0, 128.0),  # the length of a typical part in the photos, until it has been measured
+        "elevation": (22.0, 90.0),
+        "units": "",
+    }
+
+    # The translator.
+    config.method = "anchored"
+    config.model = {"width": 32, "dense_blocks": 3, "growth": 16, "discriminator_width": 32, "anchor_weight": 2.0}
+    config.steps = 1000
+    config.batch_size = 8  # over all devices
+    config.crop = 64
+    config.learning_rate = 5e-4
+    config.average_decay = 0.99
+    config.pool_size = 0
+    config.compute = "auto"  # or "plain": XLA's own convolutions, in float32
+    config.checkpoint_every = 250
+    config.log_every = 10
+
+    config.detector = {
+        "weights": "coco",  # or "none", or a .pt file
+        "updates": 1800,  # of the last round
+        "train": {  # passed to Ultralytics; an epoch is 50 updates
+            "model": "yolov8n.yaml",
+            "imgsz": 256,
+            "batch": 8,
+            "optimizer": "Muon",
+            "lr0": 0.003,
+            "lrf": 0.02,
+            "momentum": 0.9,
+            "weight_decay": 0.0005,
+            "warmup_epochs": 1.0,
+            "warmup_bias_lr": 0.0,
+            "mosaic": 1.0,
+            "close_mosaic": 4,
+            "scale": 0.25,
+            "hsv_h": 0.015,
+            "hsv_s": 0.4,
+            "hsv_v": 0.3,
+            "fliplr": 0.0,  # a mirrored part may be another part
+            "deterministic": False,
+        },
+    }
+
+    # Each round but the last trains a scout, whose boxes on the photos guide the next round.
+    config.rounds = 2
+    config.scout = {"updates": 1200, "sure": 0.4, "doubtful": 0.1, "measures_size": True}
+
+    # What each arm's detector trains on. The chosen one becomes detector.pt; the others are trained only with --test.
+    config.arms = {"default": ("renders", "translated", "photos"), "untranslated": (), "baseline": ("renders",)}
+    config.chosen = "default"
+    return config

@@ -1,0 +1,14 @@
+"""The default recipe, shrunk for the small stand-in parts of `cad2real demo`."""
+
+from cad2real.configs import default
+from ml_collections import ConfigDict
+
+
+def get_config() -> ConfigDict:
+    config = default.get_config()
+    config.render.update(count=600, size=128, part_px=(20.0, 56.0))
+    config.update(steps=200, checkpoint_every=100)
+    config.detector.update(weights="none", updates=300)
+    config.detector.train.update(imgsz=128, batch=12, close_mosaic=2)
+    config.scout.updates = 500
+    return config

@@ -1,0 +1,98 @@
+"""TFDS builders for the two domains. They need no TensorFlow.
+
+A record is a patch of a frame, a few crops wide, with points in it that are worth cropping round. Reading a crop then
+costs the same whether the camera gives 256 px or 4K.
+"""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import tensorflow_datasets as tfds
+
+from .dataset import Dataset
+from .images import encode
+from .sample import Sample
+
+_FOCUS_POINTS = 32
+_ANYWHERE = 0.15  # the share of focus points that ignore parts and detail, so that plain floor is learnt too
+_MAX_PATCHES = 20_000  # past this, each frame gives one
+
+
+class _Domain(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+    VERSION = tfds.core.Version("1.0.0")
+
+    def __init__(self, dataset: Dataset, crop: int, data_dir: Path) -> None:
+        self._dataset, self._crop = dataset, crop
+        self._patch = max(2 * crop, 256)
+        super().__init__(data_dir=data_dir.resolve() / f"{dataset.key}-{crop}", file_format="array_record")
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        features = {
+            "image": tfds.features.Image(shape=(None, None, 3), encoding_format="png"),
+            "focus": tfds.features.Tensor(shape=(_FOCUS_POINTS, 2), dtype=np.int32),
+            "frame": tfds.features.Text(),
+        }
+        # Grain shuffles. TFDS would import TensorFlow to shuffle a large split.
+        return tfds.core.DatasetInfo(
+            builder=self, features=tfds.features.FeaturesDict(features), disable_shuffling=True
+        )
+
+    def _split_generators(self, dl_manager: Any) -> dict[str, Iterator[tuple[int, dict[str, Any]]]]:
+        return {"train": self._generate_examples()}
+
+    def _generate_examples(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        yield from enumerate(
+            example for number in range(len(self._dataset.frames)) for example in self._patches(number)
+        )
+
+    def _patches(self, number: int) -> Iterator[dict[str, Any]]:
+        rng, frame = np.random.default_rng(number), self._dataset.frames[number]
+        sample = frame.load()
+        # A small image is mirrored outwards: a flat margin would be a feature of one domain alone.
+        margins = [(0, max(self._crop - side, 0)) for side in sample.image.shape[:2]]
+        sample = Sample(np.pad(sample.image, [*margins, (0, 0)], "symmetric"), sample.boxes, sample.names)
+        allowed = max(_MAX_PATCHES // len(self._dataset.frames), 1)
+        for centre in focus_points(rng, sample, min(-(-np.prod(sample.size) // self._patch**2), allowed)):
+            patch = crop_round(sample, centre, self._patch)
+            focus = focus_points(rng, patch, _FOCUS_POINTS)
+            yield {"image": io.BytesIO(encode(patch.image)), "focus": focus, "frame": frame.name}
+
+
+class CadDomain(_Domain):
+    """Renders of the parts."""
+
+
+class RealDomain(_Domain):
+    """The camera's photos."""
+
+
+def prepare(builder: _Domain) -> Any:
+    """Builds the records, unless they exist, and opens them for random access."""
+    tfds.disable_progress_bar()
+    builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+    return builder.as_data_source("train")
+
+
+def focus_points(rng: np.random.Generator, sample: Sample, count: int) -> np.ndarray:
+    """(count, 2) points, mostly on the parts, or where there is detail if no parts are labelled."""
+    if len(sample.boxes):
+        boxes = sample.boxes[rng.integers(len(sample.boxes), size=count)]
+        points = rng.uniform(boxes[:, :2], boxes[:, 2:])
+    else:
+        small = sample.zoomed(0.25).image.astype(np.float32)
+        detail = np.square(small - cv2.blur(small, (3, 3))).sum(axis=2).astype(float)
+        detail = np.maximum(detail - 4 * np.median(detail), 1e-9)  # sensor noise is everywhere, and is not detail
+        rows, columns = np.unravel_index(rng.choice(detail.size, count, p=detail.ravel() / detail.sum()), detail.shape)
+        points = 4 * np.column_stack([columns, rows]) + 2.0
+    anywhere = rng.uniform(0, sample.size, (count, 2))
+    return np.where(rng.random((count, 1)) < _ANYWHERE, anywhere, points).astype(np.int32)
+
+
+def crop_round(sample: Sample, centre: np.ndarray, side: int) -> Sample:
+    """The square nearest to `centre` that lies in the image."""
+    left, top = np.clip(centre - side // 2, 0, np.maximum(np.subtract(sample.size, side), 0))
+    return sample.crop(left, top, side, side)

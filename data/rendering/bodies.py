@@ -1,0 +1,153 @@
+"""Meshes made ready to render: thinned, centred, with smooth normals and the poses that they rest in."""
+
+from dataclasses import dataclass, replace
+
+import fast_simplification
+import numpy as np
+import scipy.sparse
+import trimesh
+from scipy.spatial import ConvexHull, KDTree
+from scipy.spatial.distance import pdist
+
+from ..cad import Catalogue
+
+_MAX_FACES = 6000  # more than a part of a few hundred pixels can show
+_CREASE = np.cos(np.radians(35))
+_MAX_SIZE_RATIO = 4.0
+
+
+@dataclass(frozen=True)
+class Body:
+    """A rigid shape with its centre of mass at the origin and its longest axis along z."""
+
+    name: str | None  # its class, or None for a distractor
+    vertices: np.ndarray  # (v, 3)
+    faces: np.ndarray  # (f, 3)
+    normals: np.ndarray  # (f, 3 corners, 3)
+    colours: np.ndarray | None  # (f, 3)
+    points: np.ndarray  # (p, 3) on the surface, for finding contacts
+    downs: np.ndarray  # (r, 3) the directions that can point down when it rests
+    down_odds: np.ndarray  # (r,)
+    diameter: float
+
+    def scaled(self, factor: float) -> "Body":
+        scale = np.float32(factor)
+        return replace(
+            self, vertices=self.vertices * scale, points=self.points * scale, diameter=self.diameter * factor
+        )
+
+
+def prepare_parts(catalogue: Catalogue) -> dict[str, list[Body]]:
+    """The variants of each class, scaled together so that a typical part has a diameter of 1.
+
+    A part more than four times larger or smaller than that is brought to that bound: one image could not show both
+    it and the rest, and the cause is often a file in another unit.
+    """
+    bodies = [make_body(part.name, part.vertices, part.faces, part.colours) for part in catalogue.parts]
+    classes = {name: [body for body in bodies if body.name == name] for name in catalogue.classes}
+    typical = np.exp(np.median([np.log(typical_diameter(variants)) for variants in classes.values()]))
+    return {
+        name: [
+            b.scaled(np.clip(b.diameter / typical, 1 / _MAX_SIZE_RATIO, _MAX_SIZE_RATIO) / b.diameter) for b in group
+        ]
+        for name, group in classes.items()
+    }
+
+
+def typical_diameter(variants: list[Body]) -> float:
+    return float(np.exp(np.median(np.log([body.diameter for body in variants]))))
+
+
+def make_body(name: str | None, vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray | None = None) -> Body:
+    size = np.ptp(vertices, axis=0).max()
+    mesh = trimesh.Trimesh((vertices - vertices.mean(axis=0)) / size, faces)  # merges vertices, keeps the faces' order
+    if len(faces) > _MAX_FACES:
+        centres = mesh.triangles_center
+        mesh = trimesh.Trimesh(*fast_simplification.simplify(mesh.vertices, mesh.faces, target_count=_MAX_FACES))
+        colours = None if colours is None else colours[KDTree(centres).query(mesh.triangles_center)[1]]
+    points = trimesh.sample.sample_surface(mesh, 1500, seed=0)[0]
+    solid = mesh.is_volume and mesh.volume > 1e-9
+    centre = mesh.center_mass if solid else points.mean(axis=0)
+    axes = np.linalg.eigh(np.cov(points.T))[1]
+    axes[:, 0] *= np.linalg.det(axes)  # a rotation, never a mirror image
+    mesh = trimesh.Trimesh((mesh.vertices - centre) @ axes, mesh.faces, process=False)
+    # A sheet has no hull, so every shape is given a hair's thickness.
+    hull = ConvexHull(
+        np.concatenate([mesh.vertices + offset for offset in ([1e-5, 0, 0], [-1e-5, 0, 0])]), qhull_options="Q12"
+    )
+    corners = hull.points[hull.vertices]
+    downs, odds = _resting_poses(hull)
+    points = np.concatenate([(points - centre) @ axes, corners[:: len(corners) // 300 + 1]])
+    body = Body(
+        name,
+        np.array(mesh.vertices, np.float32),
+        np.array(mesh.faces, np.int32),
+        _corner_normals(mesh),
+        None if colours is None else colours.astype(np.float32),
+        points.astype(np.float32),
+        downs,
+        odds,
+        float(pdist(corners[:: len(corners) // 1500 + 1]).max()),
+    )
+    return body.scaled(size)
+
+
+def _corner_normals(mesh: trimesh.Trimesh) -> np.ndarray:
+    """At each corner, the mean normal of the faces that meet there without a crease, whichever way they are wound."""
+    normals = np.array(mesh.face_normals)
+    meeting = scipy.sparse.coo_array(scipy.sparse.csr_array(mesh.faces_sparse)[mesh.faces.ravel()])
+    cosines = np.einsum("ij,ij->i", normals[meeting.row // 3], normals[meeting.col])
+    weights = np.sign(cosines) * (abs(cosines) > _CREASE) * mesh.area_faces[meeting.col]
+    sums = scipy.sparse.coo_array((weights, (meeting.row, meeting.col)), meeting.shape) @ normals
+    return (sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-20)).reshape(-1, 3, 3).astype(np.float32)
+
+
+def _resting_poses(hull: ConvexHull) -> tuple[np.ndarray, np.ndarray]:
+    """The hull's faces that lie under the centre of mass, and how often each is found underneath.
+
+    The lowest poses are the usual ones. A higher one counts by how wide its footing is for its height, so a screw
+    sometimes stands on its head and a ring hardly ever on its edge.
+    """
+    planes = hull.equations[np.unique(hull.equations.round(3), axis=0, return_index=True)[1]]
+    downs, heights = planes[:, :3], np.maximum(-planes[:, 3], 1e-6)
+    overhang = np.array([(downs @ foot - heights).max() for foot in downs * heights[:, None]])
+    stable = overhang <= max(overhang.min(), 0) + 1e-4
+    downs, heights = downs[stable], heights[stable]
+    corners = hull.points[hull.vertices]
+    odds = np.ones(len(downs))
+    for index in np.flatnonzero(heights > 1.2 * heights.min()):
+        footing = corners[corners @ downs[index] > heights[index] - 0.004]
+        width = 2 * np.sqrt(footing.var(axis=0).sum())
+        odds[index] = 0.5 * min(0.7 * width / heights[index], 1) ** 1.5 * (heights.min() / heights[index]) ** 0.3
+    # The many facets of a round side are one pose.
+    odds /= (abs(np.log(heights[:, None] / heights)) < 0.04).sum(axis=1)
+    return downs, odds / odds.sum()
+
+
+def make_distractors(count: int = 24) -> list[Body]:
+    """Lumps, shards and bent wires of diameter 1. None is a box or a cylinder, which a user's part may well be."""
+    rng = np.random.default_rng(0)
+    meshes = [(_lump, _shard, _wire)[index % 3](rng) for index in range(count)]
+    bodies = [make_body(None, np.array(mesh.vertices), np.array(mesh.faces)) for mesh in meshes]
+    return [body.scaled(1 / body.diameter) for body in bodies]
+
+
+def _lump(rng: np.random.Generator) -> trimesh.Trimesh:
+    ball = trimesh.creation.icosphere(2)
+    bulge = 1 + 0.13 * np.sin(ball.vertices @ rng.normal(0, 2.5, (3, 4)) + rng.uniform(0, 6, 4)).sum(axis=1)
+    return trimesh.Trimesh(ball.vertices * bulge[:, None] * rng.uniform(0.3, 1, 3), ball.faces)
+
+
+def _shard(rng: np.random.Generator) -> trimesh.Trimesh:
+    return trimesh.convex.convex_hull(rng.uniform(-1, 1, (rng.integers(6, 16), 3)) * rng.uniform(0.1, 1, 3))
+
+
+def _wire(rng: np.random.Generator, rings: int = 30, sides: int = 6) -> trimesh.Trimesh:
+    heading = rng.uniform(0.8, 1.6) * np.sin(np.linspace(0, rng.uniform(5, 10), rings) + rng.uniform(0, 6))[:, None]
+    turn, radius = np.linspace(0, 2 * np.pi, sides, endpoint=False), rng.uniform(0.3, 0.9)
+    x = np.cos(heading).cumsum(axis=0) - radius * np.sin(heading) * np.cos(turn)
+    y = np.sin(heading).cumsum(axis=0) + radius * np.cos(heading) * np.cos(turn)
+    grid = np.arange(rings * sides).reshape(rings, sides)
+    beside = np.roll(grid, 1, axis=1)
+    quads = np.stack([grid[:-1], grid[1:], beside[1:], beside[:-1]], axis=-1).reshape(-1, 4)
+    return trimesh.Trimesh(np.stack(np.broadcast_arrays(x, y, radius * np.sin(turn)), -1).reshape(-1, 3), quads)

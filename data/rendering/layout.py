@@ -1,0 +1,95 @@
+"""Where the bodies lie: each is lowered onto the floor, or onto those that came before it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
+
+from .bodies import Body
+from .camera import Camera
+
+_CELL_PX = 2.0
+_MAX_LEAN = np.radians(35)
+_TUMBLED = 0.06  # the share of parts in no resting pose, as if held or wedged
+_DOWN = np.array([0.0, 0.0, -1.0])
+
+
+@dataclass(frozen=True)
+class Placed:
+    body: Body
+    rotation: np.ndarray  # (3, 3)
+    position: np.ndarray  # (3,)
+
+    def to_world(self, points: np.ndarray) -> np.ndarray:
+        return points @ self.rotation.T + self.position
+
+
+class _Heap:
+    """The height of what lies on the floor so far, on a grid that covers the view."""
+
+    def __init__(self, camera: Camera, margin: float) -> None:
+        corners = camera.floor_points(np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * camera.size)[:, :2]
+        self.origin, span = corners.min(axis=0) - margin, np.ptp(corners, axis=0) + 2 * margin
+        self.cell = max(_CELL_PX * float(np.linalg.norm(camera.position)) / camera.focal, span.max() / 1500, 0.02)
+        self.heights = np.zeros((span / self.cell).astype(int) + 1, np.float32)
+
+    def _cells(self, points: np.ndarray) -> np.ndarray:
+        return ((points[:, :2] - self.origin) / self.cell).astype(int).clip(0, np.subtract(self.heights.shape, 1)).T
+
+    def under(self, points: np.ndarray) -> np.ndarray:
+        return self.heights[tuple(self._cells(points))]
+
+    def add(self, points: np.ndarray) -> None:
+        cells = self._cells(points)
+        np.maximum.at(self.heights, tuple(cells), points[:, 2])
+        window = tuple(map(slice, cells.min(axis=1), cells.max(axis=1) + 1))
+        self.heights[window] = cv2.morphologyEx(self.heights[window], cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+
+
+def lay_out(rng: np.random.Generator, bodies: list[Body], camera: Camera) -> list[Placed]:
+    """Scatters the bodies over the view, some of them in heaps. One that finds no place to rest is left out."""
+    heap = _Heap(camera, margin=max(body.diameter for body in bodies))
+    huddle = rng.choice([0.1, 0.25, 0.6])
+    placed: list[Placed] = []
+    for body in bodies:
+        for _ in range(3):
+            spot = camera.floor_points(rng.uniform(0.03, 0.97, (1, 2)) * camera.size)[0]
+            if placed and rng.random() < huddle:
+                other = placed[rng.integers(len(placed))]
+                spot[:2] = other.position[:2] + rng.normal(0, 0.35 * (body.diameter + other.body.diameter), 2)
+            if settled := _settle(body, _random_pose(rng, body), spot, heap):
+                heap.add(settled.to_world(body.points))
+                placed.append(settled)
+                break
+    return placed
+
+
+def _random_pose(rng: np.random.Generator, body: Body) -> Rotation:
+    if rng.random() < _TUMBLED:
+        return Rotation.from_quat(rng.normal(size=4))
+    down = body.downs[rng.choice(len(body.downs), p=body.down_odds)]
+    return Rotation.from_rotvec([0, 0, rng.uniform(0, 2 * np.pi)]) * Rotation.align_vectors(_DOWN, down)[0]
+
+
+def _settle(body: Body, pose: Rotation, spot: np.ndarray, heap: _Heap) -> Placed | None:
+    """Leans the body on what is under it, and lowers it until it touches. None if it would slide off."""
+    rotation = pose.as_matrix()
+    points = body.points @ rotation.T
+    ground = heap.under(points + spot)
+    if ground.any():
+        # It tips until its centre of mass is lowest: onto the hull facet of the needed lifts above that centre.
+        lifts = np.column_stack([points[:, :2], ground - points[:, 2]])
+        facets = ConvexHull(lifts, qhull_options="QJ").equations
+        facets = facets[facets[:, 2] > 1e-6]
+        up = facets[np.argmin(-facets[:, 3] / facets[:, 2]), :3]
+        if up[2] < np.cos(_MAX_LEAN):
+            return None
+        rotation = Rotation.align_vectors(up, -_DOWN)[0].as_matrix() @ rotation
+        points = body.points @ rotation.T
+        ground = heap.under(points + spot)
+    height = max((ground - points[:, 2]).max(), -(body.vertices @ rotation[2]).min())
+    if height + points[:, 2].min() > 0.3 * body.diameter:  # perched on top of something tall
+        return None
+    return Placed(body, rotation.astype(np.float32), np.array([spot[0], spot[1], height], np.float32))

@@ -1,0 +1,92 @@
+"""One labelled image from one seed."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import scipy.ndimage
+
+from ..sample import Sample, box_areas
+from . import shading
+from .backdrops import random_backdrop
+from .bodies import Body, typical_diameter
+from .camera import random_camera
+from .layout import lay_out
+from .materials import random_materials
+from .sensor import develop, random_sensor
+from .tracing import SUPERSAMPLE, Scene, Surface
+
+_VIEWER_BACKGROUND = 0.8
+_MIN_PIXELS = 6
+_MIN_VISIBLE_BOX = 0.15  # of a part's whole box: a sliver at the rim or under a heap cannot be told from anything else
+_MAX_PARTS = 24  # in each 256×256 pixels
+
+
+@dataclass(frozen=True)
+class Renderer:
+    parts: dict[str, list[Body]]
+    distractors: list[Body]
+    photos: list[np.ndarray]
+    size: tuple[int, int]
+    randomized: bool
+    part_px: tuple[float, float]
+    elevation: tuple[float, float]
+    seed: int
+
+    def render(self, index: int) -> Sample:
+        """The image depends on the seed and `index` alone, however the work is shared out."""
+        rng = np.random.default_rng([self.seed, index])
+        part_px = float(np.exp(rng.uniform(*np.log(self.part_px))))
+        camera = random_camera(rng, self.size, part_px, self.elevation)
+        scene = Scene(lay_out(rng, self._choose_bodies(rng, part_px), camera), camera)
+        surface = scene.visible()
+        if self.randomized:
+            floor = np.square(random_backdrop(rng, self.size, self.photos) / np.float32(255))
+            lighting = shading.random_lighting(rng, level=0.4 + 0.9 * float(floor[::8, ::8].max(axis=2).mean()))
+            floor = shading.shade_floor(rng, scene, lighting, floor)
+            colours = shading.shade_surface(scene, surface, random_materials(rng, scene, surface), lighting, floor)
+            image = random_sensor(rng, self._over(floor, surface, colours))
+        else:
+            floor = np.full((self.size[1], self.size[0], 3), _VIEWER_BACKGROUND, np.float32)
+            image = develop(self._over(floor, surface, shading.shade_like_a_viewer(scene, surface)))
+        return self._labelled(image, scene, surface)
+
+    def _choose_bodies(self, rng: np.random.Generator, part_px: float) -> list[Body]:
+        classes = list(self.parts.values())
+        footprint = part_px**2 * np.mean([typical_diameter(variants) ** 2 for variants in classes])
+        room = np.prod(self.size) * min(0.7 / footprint, _MAX_PARTS / 256**2)
+        count = int(np.clip(np.ceil(room * rng.uniform(0.25, 1)), 1, 400))
+        bodies = [
+            group[rng.integers(len(group))] for group in (classes[i] for i in rng.integers(len(classes), size=count))
+        ]
+        if self.randomized:
+            for _ in range(rng.poisson(0.5 + 0.1 * count)):
+                distractor = self.distractors[rng.integers(len(self.distractors))].scaled(np.exp(rng.normal(0, 0.5)))
+                bodies.insert(rng.integers(1, len(bodies) + 1), distractor)
+        return bodies
+
+    def _over(self, floor: np.ndarray, surface: Surface, colours: np.ndarray) -> np.ndarray:
+        """Lays the surface's samples over the floor. Each covers its share of one pixel."""
+        rows, columns = np.divmod(surface.samples, self.size[0] * SUPERSAMPLE)
+        pixels = rows // SUPERSAMPLE * self.size[0] + columns // SUPERSAMPLE
+        change = (colours.clip(0, 3) - floor.reshape(-1, 3)[pixels]) / SUPERSAMPLE**2
+        sums = [
+            np.bincount(pixels, channel, np.prod(self.size)).astype("f").reshape(floor.shape[:2])
+            for channel in change.T
+        ]
+        return floor + cv2.merge(sums)
+
+    def _labelled(self, image: np.ndarray, scene: Scene, surface: Surface) -> Sample:
+        is_part = np.array([item.body.name is not None for item in scene.placed])
+        fine = np.zeros((self.size[1] * SUPERSAMPLE, self.size[0] * SUPERSAMPLE), np.uint16)
+        fine.flat[surface.samples] = (surface.owner + 1) * is_part[surface.owner]
+        samples = np.stack(
+            [fine[i::SUPERSAMPLE, j::SUPERSAMPLE] for i in range(SUPERSAMPLE) for j in range(SUPERSAMPLE)]
+        )
+        mask = samples.max(axis=0) * (2 * np.count_nonzero(samples, axis=0) >= len(samples))
+        windows = scipy.ndimage.find_objects(mask, len(scene.placed))
+        boxes = np.array([(w[1].start, w[0].start, w[1].stop, w[0].stop) if w else (0,) * 4 for w in windows], float)
+        areas = np.bincount(mask.ravel(), minlength=len(boxes) + 1)[1:]
+        whole = np.minimum(box_areas(scene.whole_boxes), np.prod(self.size))
+        keep = (areas >= _MIN_PIXELS) & (box_areas(boxes) >= _MIN_VISIBLE_BOX * whole)
+        return Sample(image, boxes, tuple(item.body.name or "" for item in scene.placed), mask).select(keep)

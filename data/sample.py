@@ -1,0 +1,112 @@
+"""An image with its labels. Every change of geometry is made here, to pixels, boxes and mask together."""
+
+from dataclasses import dataclass, field, replace
+
+import cv2
+import numpy as np
+
+_MIN_SHARE_OF_BOX = 0.25  # a crop that shows less of a part than this does not label it
+
+
+@dataclass(frozen=True)
+class Sample:
+    image: np.ndarray  # (height, width, 3) RGB uint8
+    boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))  # (n, 4) left, top, right, bottom in pixels
+    names: tuple[str, ...] = ()  # the class of each box
+    mask: np.ndarray | None = None  # (height, width); k marks the part in boxes[k - 1], and 0 none
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.image.shape[1], self.image.shape[0]
+
+    def select(self, keep: np.ndarray) -> "Sample":
+        """Keeps the labels where `keep` is true."""
+        names = tuple(name for name, kept in zip(self.names, keep, strict=True) if kept)
+        renumbered = np.concatenate([[0], np.cumsum(keep) * keep]).astype(np.uint16)
+        return Sample(self.image, self.boxes[keep], names, None if self.mask is None else renumbered[self.mask])
+
+    def crop(self, left: int, top: int, width: int, height: int) -> "Sample":
+        window = np.s_[top : top + height, left : left + width]
+        image = self.image[window]
+        boxes = np.clip(self.boxes - [left, top, left, top], 0, image.shape[1::-1] * 2)
+        cropped = Sample(image, boxes, self.names, None if self.mask is None else self.mask[window])
+        return cropped.select(box_areas(boxes) > _MIN_SHARE_OF_BOX * box_areas(self.boxes))
+
+    def padded(self, width: int, height: int) -> "Sample":
+        """Grows the image to at least this size, with its median colour to the right and below."""
+        right, below = max(width - self.size[0], 0), max(height - self.size[1], 0)
+        if not right and not below:
+            return self
+        colour = np.median(self.image[::4, ::4], axis=(0, 1)).tolist()
+        image = cv2.copyMakeBorder(self.image, 0, below, 0, right, cv2.BORDER_CONSTANT, value=colour)
+        return replace(
+            self, image=image, mask=None if self.mask is None else np.pad(self.mask, ((0, below), (0, right)))
+        )
+
+    def zoomed(self, zoom: float) -> "Sample":
+        width, height = (max(round(side * zoom), 1) for side in self.size)
+        if (width, height) == self.size:
+            return self
+        image = cv2.resize(self.image, (width, height), interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
+        boxes = self.boxes * np.tile(np.divide((width, height), self.size), 2)
+        if self.mask is None:
+            return Sample(image, boxes, self.names)
+        mask = cv2.resize(self.mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        return Sample(image, boxes, self.names, mask)
+
+    def mirrored(self) -> "Sample":
+        boxes = self.boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [self.size[0], 0, self.size[0], 0]
+        return Sample(self.image[:, ::-1], boxes, self.names, None if self.mask is None else self.mask[:, ::-1])
+
+    def tiles(self, side: int) -> list["Sample"]:
+        """Squares that cover the image at its own scale, and overlap by at least a quarter."""
+        whole = self.padded(side, side)
+        lefts, tops = (np.linspace(0, n - side, 1 - (side - n) * 4 // (side * 3)).astype(int) for n in whole.size)
+        return [whole.crop(left, top, side, side) for top in tops for left in lefts]
+
+    def erased(self, boxes: np.ndarray, spare: np.ndarray | None = None) -> "Sample":
+        """Paints over `boxes` and the shadows round them from their surroundings, but not over the boxes in `spare`."""
+        margins = 3 + 0.15 * box_sides(boxes).min(axis=1, keepdims=True, initial=np.inf)
+        hole = self.region(boxes + margins * [-1, -1, 1, 1])
+        if spare is not None:
+            hole &= ~self.region(spare)
+        return replace(self, image=_filled(self.image, hole)) if hole.any() else self
+
+    def region(self, boxes: np.ndarray) -> np.ndarray:
+        """Which pixels lie in any of `boxes`."""
+        inside = np.zeros(self.image.shape[:2], bool)
+        for left, top, right, bottom in boxes.round().clip(0).astype(int):
+            inside[top:bottom, left:right] = True
+        return inside
+
+
+def _filled(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
+    """Fills a hole from ever coarser copies of what is known, in time that does not depend on its size."""
+
+    def spread(weighted: np.ndarray) -> np.ndarray:
+        colour, weight = weighted[..., :3], weighted[..., 3:]
+        if min(weight.shape[:2]) <= 2:
+            return np.zeros_like(colour) + colour.sum((0, 1)) / max(weight.sum(), 1e-6)
+        return colour + (1 - weight) * cv2.pyrUp(spread(cv2.pyrDown(weighted)), dstsize=weight.shape[1::-1])
+
+    known = (~hole).astype(np.float32)[..., None]
+    return spread(np.concatenate([image * known, known], axis=-1)).round().clip(0, 255).astype(np.uint8)
+
+
+def box_sides(boxes: np.ndarray) -> np.ndarray:
+    return boxes[..., 2:] - boxes[..., :2]
+
+
+def box_areas(boxes: np.ndarray) -> np.ndarray:
+    return box_sides(boxes).clip(0).prod(axis=-1)
+
+
+def box_overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The area that each box of `a` (rows) shares with each of `b` (columns)."""
+    a, b = a[:, None], b[None]
+    return box_areas(np.concatenate([np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])], -1))
+
+
+def box_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    shared = box_overlaps(a, b)
+    return shared / np.maximum(box_areas(a)[:, None] + box_areas(b) - shared, 1e-9)

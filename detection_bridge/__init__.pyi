@@ -1,0 +1,6 @@
+from .accuracy import evaluate as evaluate
+from .gate import reason_to_reject as reason_to_reject
+from .live import watch as watch
+from .prelabelling import prelabel as prelabel
+from .training import detect as detect
+from .yolo_process import open_detector as open_detector

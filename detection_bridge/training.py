@@ -1,0 +1,126 @@
+"""The `detect` stage: labelled folders to a trained detector and its scores."""
+
+import csv
+import logging
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..data.dataset import Dataset, distinct_classes, read_dataset
+from ..data.errors import InputError
+from ..data.folders import (
+    PathLike,
+    file_digest,
+    is_fresh,
+    key_of,
+    read_json,
+    staged,
+    work_folder,
+    write_json,
+    write_whole,
+)
+from .accuracy import evaluate
+from .pretrained import starting_weights
+from .yolo_dataset import write_tiled_dataset
+from .yolo_process import open_detector, require_ultralytics, start_worker
+
+_FAINTEST = 0.001  # mAP ranks every detection, however unsure
+log = logging.getLogger(__name__)
+
+
+def detect(
+    train: Sequence[PathLike],
+    workdir: PathLike,
+    *,
+    settings: Mapping[str, Any],
+    updates: int,
+    weights: str = "coco",
+    test: PathLike | None = None,
+    zoom: float = 1.0,
+    frame_side: int | None = None,
+) -> dict[str, Any]:
+    """Leaves `detector.pt`, `dataset/` and `results.json` in `workdir`, and returns the results. It resumes.
+
+    Args:
+        settings: arguments of Ultralytics' `train`. `imgsz` is the side of the tiles that images are cut into, and
+            an epoch is 50 updates.
+        weights: what to start from: `coco`, `none` or a file.
+        zoom: the scale of the training images, where the camera's frames are 1.
+        frame_side: the long side of the camera's frames, if the last training folder does not show it.
+    """
+    require_ultralytics()
+    workdir, started = Path(workdir), time.monotonic()
+    if updates < 1:
+        raise InputError(f"detector.updates is {updates}, but must be at least 1.")
+    sources = [read_dataset(folder).labelled() for folder in train]
+    classes = distinct_classes(name for source in sources for name in source.classes)
+    sources = [source.with_classes(classes) for source in sources]
+    held_out = read_test_set(test, classes, sources) if test else None
+    data_key = key_of([source.key for source in sources], settings["imgsz"])
+    side = frame_side or round(statistics.median(max(frame.size) for frame in sources[-1].frames) / zoom)
+    origin = file_digest(Path(weights)) if Path(weights).is_file() else weights
+    # Each set of inputs trains in a folder of its own, so that no training is ever thrown away.
+    training = workdir / f"training-{key_of(data_key, dict(settings), updates, origin, zoom, side)}"
+    model = workdir / "detector.pt"
+
+    with work_folder(workdir, "detector", inputs=[*train, test]):
+        if not is_fresh(workdir / "dataset", data_key):
+            with staged(workdir / "dataset", "dataset", data_key) as partial:
+                write_tiled_dataset(partial, sources, classes, settings["imgsz"])
+        if not (training / model.name).exists():
+            _train(training.resolve(), settings, updates, weights, zoom, side)
+        write_whole(model, (training / model.name).read_bytes())
+        results = {
+            "chosen": "detector",
+            "arms": {"detector": score(model, held_out)} if held_out else {},
+            "seconds": {"detect": round(time.monotonic() - started, 1)},
+            "updates": updates,
+            "started_from": read_json(training / "start.json"),
+            "losses": _losses(training),
+        }
+        write_json(workdir / "results.json", results)
+    return results
+
+
+def _train(folder: Path, settings: Mapping[str, Any], updates: int, weights: str, zoom: float, side: int) -> None:
+    folder.mkdir(exist_ok=True)
+    with start_worker() as worker:
+        worker.call("check", settings=dict(settings))
+        start = None
+        if (folder / "state.pt").exists():
+            log.info("Resuming the detector's training.")
+        else:
+            start = starting_weights(weights, settings["model"])
+            write_json(folder / "start.json", start.name if start else "scratch")
+        arguments = {**settings, "pretrained": str(start.resolve()) if start else False}
+        worker.call(
+            "train", settings=arguments, updates=updates, data=folder.parent / "dataset/data.yaml", folder=folder
+        )
+        worker.call("publish", folder=folder, out=folder / "partial.pt", zoom=zoom, frame_side=side)
+    (folder / "partial.pt").replace(folder / "detector.pt")
+
+
+def _losses(training: Path) -> dict[str, list[float]]:
+    """The mean of each training loss in each epoch."""
+    with (training / "ultralytics" / "results.csv").open() as file:
+        rows = {row["epoch"]: row for row in csv.DictReader(file) if all(row.values())}.values()
+    return {name: [float(row[f"train/{name}_loss"]) for row in rows] for name in ("box", "cls")}
+
+
+def read_test_set(folder: PathLike, classes: Sequence[str], seen: Sequence[Dataset]) -> Dataset:
+    """Labelled photos to score on. None of them may be among those `seen` in training."""
+    test = read_dataset(folder).labelled().with_classes(classes).labelled()
+    known = {frame.digest: frame for source in seen for frame in source.frames}
+    if shared := [frame for frame in test.frames if frame.digest in known]:
+        raise InputError(
+            f"{len(shared)} of the test photos are training photos too: {shared[0].path} is "
+            f"{known[shared[0].digest].path}. A score on them would mean nothing, so remove them from one side."
+        )
+    return test
+
+
+def score(model: PathLike, test: Dataset) -> dict[str, Any]:
+    with open_detector(model) as detector:
+        return evaluate([detector(frame.load().image, _FAINTEST) for frame in test.frames], test.frames)

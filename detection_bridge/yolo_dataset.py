@@ -1,0 +1,46 @@
+"""Datasets that plain `yolo train` accepts wherever they are moved: no absolute path and no link."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import joblib
+import yaml
+
+from ..data.dataset import Dataset, Frame, write_classes, write_sample
+from ..data.sample import Sample
+
+_VAL_EVERY = 25
+
+
+def write_data_yaml(root: Path, names: Sequence[str], classes: Sequence[str], val_among: int | None = None) -> None:
+    """Lists the images `names` of `root` for Ultralytics. Validation gets a slice of the first `val_among`."""
+    val = set(names[:val_among:_VAL_EVERY])
+    train = [name for name in names if name not in val] or names
+    for split, members in (("train", train), ("val", sorted(val))):
+        (root / f"{split}.txt").write_text("".join(f"./images/{name}.png\n" for name in members), encoding="utf-8")
+    # Every name is quoted, so that no YAML reader takes `no` or `001` for anything but text.
+    quoted = yaml.safe_dump({"names": list(classes)}, default_style='"', allow_unicode=True)
+    (root / "data.yaml").write_text(f"train: train.txt\nval: val.txt\n{quoted}", encoding="utf-8")
+    write_classes(root, classes)
+
+
+def write_tiled_dataset(root: Path, sources: Sequence[Dataset], classes: Sequence[str], tile: int) -> None:
+    """Cuts every source into squares of one size. Ultralytics would otherwise resize each image, and its parts."""
+
+    def write(name: str, frame: Frame) -> list[str]:
+        sample = frame.load()
+        tiles = Sample(sample.image, sample.boxes, sample.names).tiles(tile)
+        names = [f"{name}-{number}" for number in range(len(tiles))]
+        for tile_name, piece in zip(names, tiles, strict=True):
+            write_sample(root, tile_name, piece, classes)
+        return names
+
+    written = []
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        for number, source in enumerate(sources):
+            stems = [f"{number}-{index:06d}" for index in range(len(source.frames))]
+            written.append([name for names in pool.map(write, stems, source.frames) for name in names])
+    write_data_yaml(root, [name for names in written for name in names], classes, val_among=len(written[0]))
+    with (root / "data.yaml").open("a") as file:
+        file.write(f"# Train with imgsz={tile}, which keeps the parts at their size.\n")

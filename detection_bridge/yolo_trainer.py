@@ -1,0 +1,117 @@
+"""Ultralytics' trainer, made to run for a number of updates whatever the size of the dataset."""
+
+import math
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm import tqdm
+from ultralytics.cfg import get_cfg
+from ultralytics.data.build import InfiniteDataLoader
+from ultralytics.models.yolo.detect import DetectionTrainer
+from ultralytics.nn.tasks import yaml_model_load
+from ultralytics.utils import RANK
+
+from ..data.errors import InputError
+from .muon import Muon
+
+STATE = "state.pt"
+UPDATES_PER_EPOCH = 50
+
+
+class _FixedEpochs(InfiniteDataLoader):
+    """Its epochs are all as long, and each goes on through the data where the last one stopped."""
+
+    length = UPDATES_PER_EPOCH
+
+    def __len__(self) -> int:
+        return self.length
+
+
+class Trainer(DetectionTrainer):
+    def get_dataloader(self, dataset_path: str, batch_size: int = 16, rank: int = 0, mode: str = "train") -> Any:
+        loader = super().get_dataloader(dataset_path, batch_size, rank, mode)
+        if mode == "train":
+            loader.__class__ = _FixedEpochs
+            loader.length = int(os.environ["CAD2REAL_EPOCH_LENGTH"])
+        return loader
+
+    def build_optimizer(self, model: torch.nn.Module, name: str, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
+        if name != "Muon":
+            return super().build_optimizer(model, name, *args, **kwargs)
+        return Muon(super().build_optimizer(model, "AdamW", *args, **kwargs).param_groups)
+
+    def _setup_train(self) -> None:
+        super()._setup_train()
+        self.train_loader.generator.manual_seed(self.args.seed + 1000 * self.start_epoch + RANK + 1)
+        if self.device.type == "cpu":  # Ultralytics keeps this layout for GPUs, but a CPU gains a sixth from it
+            self.model.to(memory_format=torch.channels_last)
+            torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+        length = len(self.train_loader)
+        self._progress = tqdm(
+            desc="Training the detector",
+            initial=self.start_epoch * length,
+            total=self.epochs * length,
+            unit="update",
+            disable=None if RANK <= 0 else True,
+        )
+
+    def optimizer_step(self) -> None:
+        super().optimizer_step()
+        self._progress.update()
+
+    def save_model(self) -> bool:
+        """Ultralytics overwrites its checkpoint in place, so a whole one is kept apart from it."""
+        super().save_model()
+        self.last.replace(self.save_dir.parent / STATE)
+        return True
+
+    def validate(self) -> tuple[dict[str, float], float]:
+        """Nothing is chosen by a score on synthetic images, so none is computed."""
+        return {}, 0.0
+
+    def final_eval(self) -> None:
+        self._progress.close()
+
+
+def check(settings: dict[str, Any]) -> None:
+    try:
+        get_cfg(overrides=settings)
+        yaml_model_load(settings["model"])
+    except (SyntaxError, TypeError, ValueError, FileNotFoundError) as error:
+        raise InputError(f"Ultralytics refuses the detector's settings: {str(error).splitlines()[0]}") from error
+
+
+def train(settings: dict[str, Any], updates: int, data: Path, folder: Path) -> None:
+    """Trains in `folder`, or goes on from the state there."""
+    epochs = math.ceil(updates / UPDATES_PER_EPOCH)
+    os.environ["CAD2REAL_EPOCH_LENGTH"] = str(math.ceil(updates / epochs))  # each GPU's process inherits it
+    gpus = torch.cuda.device_count()
+    batch = math.ceil(settings["batch"] / max(gpus, 1)) * max(gpus, 1)
+    overrides = settings | {
+        "data": str(data),
+        "save_dir": str(folder / "ultralytics"),
+        "epochs": epochs,
+        "batch": batch,
+        "nbs": batch,  # one update a batch
+        "close_mosaic": min(settings.get("close_mosaic", 0), epochs // 2),
+        "device": ",".join(map(str, range(gpus))) or "cpu",
+        "amp": "bf16" if gpus and torch.cuda.is_bf16_supported(including_emulation=False) else False,
+        "patience": 0,
+        "val": False,
+        "plots": False,
+    }
+    if (folder / STATE).exists():
+        if torch.load(folder / STATE, map_location="cpu", weights_only=False)["epoch"] + 1 >= epochs:
+            return
+        overrides["resume"] = str(folder / STATE)
+    else:
+        shutil.rmtree(folder / "ultralytics", ignore_errors=True)
+    for cache in data.parent.glob("*.cache"):  # it may be torn
+        cache.unlink()
+    try:
+        Trainer(overrides=overrides).train()
+    except torch.OutOfMemoryError as error:
+        raise InputError("The detector ran out of GPU memory. Lower --config.detector.train.batch.") from error

@@ -1,0 +1,101 @@
+"""The child process of `yolo_process`, and with `yolo_trainer` the only code that imports Ultralytics."""
+
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import ultralytics
+
+from ..data.errors import InputError
+from ..data.sample import Sample
+from . import yolo_trainer
+
+FORMAT = 1
+_STRIDE = 32
+_MAX_DETECTIONS = 1000
+_NMS_IOU = 0.6
+
+
+class Session:
+    def load(self, model: Path) -> list[str]:
+        try:
+            self._yolo = ultralytics.YOLO(model)
+        except Exception as error:
+            raise InputError(f"{model} is not a YOLO detector ({type(error).__name__}). Give a detector.pt.") from error
+        self._stamp = (self._yolo.ckpt or {}).get("cad2real", {})
+        if self._stamp.get("format", FORMAT) > FORMAT:
+            raise InputError(f"{model} was written by a newer cad2real. Upgrade to open it.")
+        self.predict(np.zeros((_STRIDE, _STRIDE, 3), np.uint8), 0.5, 1.0)  # the first call sets the network up
+        return list(self._yolo.names.values())
+
+    def predict(self, image: np.ndarray, confidence: float, zoom: float | None) -> tuple[np.ndarray, ...]:
+        whole = Sample(image)
+        # Somebody else's detector has no stamp, and is run at its own `imgsz` as Ultralytics would.
+        zoomed = whole.zoomed(zoom or self._stamp.get("zoom") or self._yolo.overrides["imgsz"] / max(whole.size))
+        width, height = map(_whole_strides, zoomed.size)
+        bgr = np.ascontiguousarray(zoomed.padded(width, height).image[..., ::-1])
+        options: dict[str, Any] = {"conf": confidence, "iou": _NMS_IOU, "max_det": _MAX_DETECTIONS, "verbose": False}
+        results: Any = self._yolo.predict(bgr, imgsz=(height, width), **options)
+        found = results[0].boxes.cpu().numpy()
+        boxes = found.xyxy * np.tile(np.divide(whole.size, zoomed.size), 2)
+        return boxes.clip(0, whole.size * 2), found.cls.astype(int), found.conf
+
+    def check(self, settings: dict[str, Any]) -> None:
+        yolo_trainer.check(settings)
+
+    def train(self, settings: dict[str, Any], updates: int, data: Path, folder: Path) -> None:
+        yolo_trainer.train(settings, updates, data, folder)
+
+    def publish(self, folder: Path, out: Path, zoom: float, frame_side: int) -> None:
+        """Saves the last weights alone. Their `imgsz` makes a plain `yolo predict` keep the parts' scale too."""
+        state = torch.load(folder / yolo_trainer.STATE, map_location="cpu", weights_only=False)
+        model = state["ema"].requires_grad_(False)
+        here = ("data", "model", "name", "pretrained", "project", "resume", "save_dir")
+        model.args = {key: value for key, value in state["train_args"].items() if key not in here}
+        model.args["imgsz"] = _whole_strides(frame_side * zoom)
+        kept = {key: state[key] for key in ("date", "version", "license", "docs")}
+        stamp = {"format": FORMAT, "zoom": zoom}
+        torch.save(kept | {"model": model, "epoch": -1, "train_args": model.args, "cad2real": stamp}, out)
+
+
+def _whole_strides(side: float) -> int:
+    return -(-round(side) // _STRIDE) * _STRIDE
+
+
+def _listen(requests: queue.Queue[Any]) -> None:
+    """Ends this process and its own children as soon as the parent is gone."""
+    try:
+        with os.fdopen(os.dup(0), "rb") as pipe:  # a forked loader closes sys.stdin, so that must not be held
+            while True:
+                requests.put(pickle.load(pipe))
+    finally:
+        os.killpg(0, signal.SIGKILL)
+
+
+def main() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a library prints must not get among the replies
+    services = ("sync", "hub", "clearml", "comet", "dvc", "mlflow", "neptune", "raytune", "tensorboard", "wandb")
+    ultralytics.settings.update({name: False for name in services if name in ultralytics.settings})
+    session, requests = Session(), queue.Queue[Any]()
+    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    while True:
+        method, arguments = requests.get()
+        try:
+            reply = getattr(session, method)(**arguments)
+        except InputError as error:
+            reply = error
+        sys.stdout.flush()
+        pickle.dump(reply, replies)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    main()

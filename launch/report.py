@@ -1,0 +1,122 @@
+"""`report.html`: one file, with every picture inside it."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..data.dataset import Dataset, read_dataset
+from ..data.drawing import class_colour, draw_boxes
+from ..data.folders import read_json, write_whole
+from ..data.images import decode, encode
+from ..data.sample import Sample
+from ..detection_bridge.accuracy import CONFIDENCE
+from ..detection_bridge.yolo_process import open_detector
+from ..translation.journal import read_metrics
+
+_COLUMNS = 5
+_PHOTOS = 6
+_REJECTED = 4
+_NOISE = 0.03  # in mAP50: what another seed can change on a few dozen photos
+
+
+def write_report(workdir: Path, results: Mapping[str, Any], photos: Dataset) -> None:
+    classes = results["classes"]
+    folders = {name: workdir / path for name, path in results["folders"].items()}
+    renders = {frame.name: frame for frame in read_dataset(folders["renders"]).frames}
+    gate = read_json(folders["translated"] / "gate.json")
+    reasons = {
+        entry["path"].removeprefix("images/").removesuffix(".png"): entry["reason"] for entry in gate["rejected"]
+    }
+
+    def picture(sample: Sample, longest: int = 400) -> str:
+        return _data_uri("image/jpeg", encode(draw_boxes(sample, classes, longest), ".jpg"))
+
+    def pair(name: str, translation: Path) -> list[str]:
+        render = renders[name].load()
+        return [picture(render), picture(replace(render, image=decode(translation)))]
+
+    kept = [name for name in renders if name not in reasons][:_COLUMNS]
+    detected = _detections(workdir / "detector.pt", photos)
+    side = min(next(iter(renders.values())).size)
+    page = _template().render(
+        results=results,
+        verdicts=_verdicts(results),
+        confidence=CONFIDENCE,
+        colours={name: "#{:02x}{:02x}{:02x}".format(*class_colour(name, classes)) for name in classes},
+        pairs=[pair(name, folders["translated"] / "images" / f"{name}.png") for name in kept],
+        closeups=[picture(_busiest(sample, side, results["calibration"]["zoom"])) for _, sample in detected[:_COLUMNS]],
+        detections=[(name, len(sample.names), picture(sample, 900)) for name, sample in detected],
+        rejected=[
+            (name, reason, pair(name, folders["translated"] / "rejected" / f"{name}.jpg"))
+            for name, reason in list(reasons.items())[:_REJECTED]
+        ],
+        curves=_curves(read_metrics(folders["translator"]), results["detector_rounds"]),
+        photo_count=len(photos.frames),
+        labelled_count=sum(frame.labelled for frame in photos.frames),
+    )
+    write_whole(workdir / "report.html", page.encode(errors="replace"))
+
+
+def _template() -> jinja2.Template:
+    text = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
+    return jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(text)
+
+
+def _data_uri(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _detections(model: Path, photos: Dataset) -> list[tuple[str, Sample]]:
+    detected = []
+    with open_detector(model) as detector:
+        for frame in photos.spread(_PHOTOS):
+            image = frame.load().image
+            found = detector(image, CONFIDENCE)
+            detected.append((frame.name, Sample(image, found.boxes, tuple(found.names))))
+    return detected
+
+
+def _busiest(photo: Sample, side: int, zoom: float) -> Sample:
+    """The tile with the most parts, at the renders' scale."""
+    return max(photo.zoomed(zoom).tiles(side), key=lambda tile: len(tile.names))
+
+
+def _verdicts(results: Mapping[str, Any]) -> list[str]:
+    """How the delivered detector compares with each other arm, in words."""
+    words = {"renders": "the renders", "translated": "their translations", "photos": "the photos"}
+    arms, uses, chosen = results["arms"], results["trained_on"], results["chosen"]
+    verdicts = []
+    for arm in (arm for arm in arms if arm != chosen):
+        gain = arms[chosen]["map50"] - arms[arm]["map50"]
+        effect = "made no clear difference" if abs(gain) < _NOISE else "helped" if gain > 0 else "did harm"
+        added = " and ".join(words[use] for use in uses[chosen] if use not in uses[arm]) or "fewer sources"
+        base = " and ".join(words[use] for use in uses[arm])
+        verdicts.append(f"Against {base} alone, training on {added} {effect}: {gain:+.3f} mAP50.")
+    return verdicts
+
+
+def _curves(metrics: Sequence[Mapping[str, float]], rounds: Sequence[Mapping[str, Any]]) -> str:
+    figure = Figure(figsize=(11, 3), layout="constrained")
+    translator, detector = figure.subplots(1, 2)
+    for name in sorted(metrics[0].keys() - {"step", "images_per_s", "generator"}):
+        translator.plot([row["step"] for row in metrics], [row[name] for row in metrics], label=name, linewidth=1)
+    starts = np.cumsum([0, *(entry["updates"] for entry in rounds)])
+    for name, label, colour in (("box", "box", "C0"), ("cls", "class", "C1")):
+        for number, entry in enumerate(rounds):
+            values = entry["losses"][name]
+            updates = np.linspace(starts[number], starts[number + 1], len(values) + 1)[1:]
+            detector.plot(updates, values, ".-", color=colour, label=None if number else label, linewidth=1)
+    for axes, title, unit in ((translator, "Translator", "step"), (detector, "Detector, round by round", "update")):
+        axes.set(title=title, xlabel=unit, ylabel="loss", ylim=0)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(frameon=False)
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=130)
+    return _data_uri("image/png", png.getvalue())

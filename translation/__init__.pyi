@@ -1,0 +1,6 @@
+from .errors import TrainingError as TrainingError
+from .inference import Translator as Translator
+from .layers import choose_compute as choose_compute
+from .loop import fit as fit
+from .methods import build_method as build_method
+from .steps import Trainer as Trainer

@@ -1,0 +1,62 @@
+"""The three convolution operators that every network is made of, written plainly.
+
+Activations are NHWC and kernels HWIO. `fast_convolutions` computes the same three functions another way.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+_LAYOUT = ("NHWC", "HWIO", "NHWC")
+SLOPE = 0.2
+
+
+class Convolutions(NamedTuple):
+    """One implementation of the operators. Networks take this, and do not know which one they have."""
+
+    conv: Callable[[jax.Array, jax.Array, int], jax.Array]
+    conv_transpose: Callable[[jax.Array, jax.Array], jax.Array]
+    dense_convs: Callable[[jax.Array, Sequence[jax.Array], Sequence[jax.Array]], jax.Array]
+
+
+def leaky_relu(x: jax.Array) -> jax.Array:
+    return jnp.where(x > 0, x, SLOPE * x)
+
+
+def pad(x: jax.Array, width: int, mode: str = "constant") -> jax.Array:
+    return jnp.pad(x, ((0, 0), (width, width), (width, width), (0, 0)), mode)
+
+
+def space_to_depth(x: jax.Array) -> jax.Array:
+    """Each 2×2 block becomes one pixel, whose channels run over row, column and then channel."""
+    n, height, width, c = x.shape
+    return x.reshape(n, height // 2, 2, width // 2, 2 * c).swapaxes(2, 3).reshape(n, height // 2, width // 2, 4 * c)
+
+
+def depth_to_space(x: jax.Array) -> jax.Array:
+    n, height, width, c = x.shape
+    return x.reshape(n, height, width, 2, c // 2).swapaxes(2, 3).reshape(n, 2 * height, 2 * width, c // 4)
+
+
+def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """Cross-correlation with no padding."""
+    return jax.lax.conv_general_dilated(x, kernel, (stride, stride), "VALID", dimension_numbers=_LAYOUT)
+
+
+def conv_transpose(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """The 3×3 transposed convolution that doubles the size: stride 2, padding 1, output padding 1."""
+    return jax.lax.conv_general_dilated(
+        x, kernel[::-1, ::-1], (1, 1), ((1, 2), (1, 2)), lhs_dilation=(2, 2), dimension_numbers=_LAYOUT
+    )
+
+
+def dense_convs(x: jax.Array, kernels: Sequence[jax.Array], biases: Sequence[jax.Array]) -> jax.Array:
+    """Zero-padded 3×3 convolutions that each see all earlier outputs, with leaky ReLU after all but the last."""
+    for kernel, bias in zip(kernels[:-1], biases[:-1], strict=True):
+        x = jnp.concatenate([x, leaky_relu(conv(pad(x, 1), kernel, 1) + bias)], axis=-1)
+    return conv(pad(x, 1), kernels[-1], 1) + biases[-1]
+
+
+PLAIN = Convolutions(conv, conv_transpose, dense_convs)

@@ -1,0 +1,5 @@
+"""Why training or inference cannot go on."""
+
+
+class TrainingError(RuntimeError):
+    """Something that the user can mend. The message says how."""

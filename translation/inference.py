@@ -1,0 +1,89 @@
+"""A trained generator, applied to RGB uint8 images of any size."""
+
+import collections
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from .checkpoints import Checkpoints
+from .methods import Method
+from .networks import Generator
+from .steps import to_signed, to_uint8
+
+_BUCKET = 128  # sides are padded to a multiple of this, so that a folder of mixed sizes compiles few programs
+_MAX_PIXELS = 1536**2  # a 1080p frame goes through whole
+_BATCH_PIXELS = {"cpu": 256**2, "gpu": 32 * 256**2, "tpu": 32 * 256**2}
+_SURVEY_GRID = 4
+
+
+class Translator:
+    def __init__(self, generator: Generator, weights: Any, max_pixels: int = _MAX_PIXELS) -> None:
+        self._weights, self._max_pixels = jax.device_put(weights), max_pixels
+        self._margin = -(-generator.reach // 4) * 4
+        self._tile = max(math.isqrt(max_pixels) // 16, self._margin // 4) * 16
+
+        def run(variables: Any, images: jax.Array, noise: jax.Array) -> jax.Array:
+            translated: Any = generator.apply(variables, to_signed(images), noise)
+            return to_uint8(translated)
+
+        def moments(variables: Any, images: jax.Array, noise: jax.Array) -> Any:
+            return generator.apply(variables, to_signed(images), noise, mutable="moments")[1]
+
+        self._run, self._moments = jax.jit(run), jax.jit(moments)
+
+    @classmethod
+    def load(cls, method: Method, workdir: Path) -> "Translator":
+        shapes = jax.eval_shape(method.init, jax.random.key(0))[0]["real"]
+        return cls(method.generator, Checkpoints(workdir).restore("translator", shapes)[1])
+
+    def __call__(self, images: Sequence[np.ndarray], seeds: Sequence[int]) -> list[np.ndarray]:
+        """Each result depends on its image and seed alone, and not on what it is batched with."""
+        padded = [np.pad(x, [(0, -side % _BUCKET) for side in x.shape[:2]] + [(0, 0)], "symmetric") for x in images]
+        noise = [_noise(image, seed) for image, seed in zip(padded, seeds, strict=True)]
+        by_shape, results = collections.defaultdict(list), {}
+        for index, image in enumerate(padded):
+            by_shape[image.shape[:2]].append(index)
+        for (height, width), indices in by_shape.items():
+            if height * width > self._max_pixels:
+                results |= {index: self._in_tiles(padded[index], noise[index]) for index in indices}
+                continue
+            size = max(_BATCH_PIXELS[jax.default_backend()] // (height * width), 1)
+            for batch in (indices[start : start + size] for start in range(0, len(indices), size)):
+                full = np.resize(batch, size)
+                output = self._run(
+                    self._weights, np.stack([padded[i] for i in full]), np.stack([noise[i] for i in full])
+                )
+                results |= dict(zip(batch, np.asarray(output), strict=False))
+        return [results[index][: image.shape[0], : image.shape[1]] for index, image in enumerate(images)]
+
+    def _in_tiles(self, image: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Tiles overlap by the generator's reach and share one set of normalisation moments, so no seam can arise."""
+        variables = self._weights | self._moments(self._weights, self._survey(image)[None], self._survey(noise)[None])
+        output = np.empty_like(image)
+        for (rows, kept_rows), (columns, kept_columns) in itertools.product(*map(self._spans, image.shape[:2])):
+            tile = np.asarray(self._run(variables, image[None, rows, columns], noise[None, rows, columns]))[0]
+            output[rows, columns][kept_rows, kept_columns] = tile[kept_rows, kept_columns]
+        return output
+
+    def _spans(self, length: int) -> Iterator[tuple[slice, slice]]:
+        """Each tile's place along one axis, and the stretch of it that is right. Later tiles overwrite earlier ones."""
+        side = min(self._tile, length)
+        for start in [*range(0, length - side, self._tile - 2 * self._margin), length - side]:
+            yield slice(start, start + side), slice(self._margin if start else 0, side)
+
+    def _survey(self, image: np.ndarray) -> np.ndarray:
+        """One tile's worth of patches from all over the image, at their own scale."""
+        for axis in (0, 1):
+            patch = min(self._tile, image.shape[axis]) // _SURVEY_GRID
+            starts = np.linspace(0, image.shape[axis] - patch, _SURVEY_GRID).astype(int)
+            image = image.take((starts[:, None] + np.arange(patch)).ravel(), axis)
+        return image
+
+
+def _noise(image: np.ndarray, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).standard_normal((*image.shape[:2], 1), np.float32)

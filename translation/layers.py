@@ -1,0 +1,113 @@
+"""The layers that the networks share. Weights are float32; a layer computes in the dtype of its input."""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from .convolutions import PLAIN, Convolutions, pad
+from .fast_convolutions import FAST
+
+_REFERENCE_INIT = nn.initializers.normal(0.02)
+_DENSE_INIT = nn.initializers.variance_scaling(2 * 0.1**2, "fan_in", "normal")  # ESRGAN: a tenth of He's
+_RESIDUAL_SCALE = 0.2
+_NORM_EPSILON = 1e-5
+POWER_ITERATIONS = 5
+
+
+class Compute(NamedTuple):
+    """How the networks are evaluated. It changes their speed, and not their weights."""
+
+    convolutions: Convolutions = PLAIN
+    dtype: Any = jnp.float32
+
+
+def choose_compute(mode: str = "auto") -> Compute:
+    """`plain` is XLA's convolutions in float32. `auto` is what is fastest on the device."""
+    if mode == "plain":
+        return Compute()
+    device = jax.local_devices()[0]
+    if device.platform == "cpu":
+        return Compute(FAST)  # Winograd's transforms would magnify bfloat16's rounding too much
+    has_bfloat16 = device.platform == "tpu" or str(getattr(device, "compute_capability", "")).split(".")[0] not in "567"
+    return Compute(PLAIN, jnp.bfloat16 if has_bfloat16 else jnp.float32)
+
+
+class Conv(nn.Module):
+    ops: Convolutions
+    features: int
+    size: int = 3
+    stride: int = 1
+    padding: int = 1
+    mode: str = "constant"
+    spectral: bool = False
+    kernel_init: nn.initializers.Initializer = _REFERENCE_INIT
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        kernel = self.param("kernel", self.kernel_init, (self.size, self.size, x.shape[-1], self.features))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        kernel = (kernel / spectral_norm(kernel) if self.spectral else kernel).astype(x.dtype)
+        return self.ops.conv(pad(x, self.padding, self.mode), kernel, self.stride) + bias.astype(x.dtype)
+
+
+class ConvTranspose(nn.Module):
+    ops: Convolutions
+    features: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        kernel = self.param("kernel", _REFERENCE_INIT, (3, 3, x.shape[-1], self.features))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        return self.ops.conv_transpose(x, kernel.astype(x.dtype)) + bias.astype(x.dtype)
+
+
+def spectral_norm(kernel: jax.Array) -> jax.Array:
+    """The largest singular value, by power iteration from a fixed start, so that there is no state to carry."""
+    matrix = kernel.reshape(-1, kernel.shape[-1])
+    gram, vector = jax.lax.stop_gradient(matrix.T @ matrix), jnp.ones(matrix.shape[1])
+    for _ in range(POWER_ITERATIONS):
+        vector = gram @ vector
+        vector /= jnp.linalg.norm(vector)
+    return jnp.linalg.norm(matrix @ vector)
+
+
+class InstanceNorm(nn.Module):
+    """Without scale or bias. Given a `moments` collection, it uses those moments in place of the image's own."""
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        exact = x.astype(jnp.float32)
+        if self.has_variable("moments", "of_image"):
+            mean, variance = self.get_variable("moments", "of_image")
+        else:
+            mean, variance = exact.mean((1, 2), keepdims=True), exact.var((1, 2), keepdims=True)
+            if self.is_mutable_collection("moments") and not self.is_initializing():
+                self.put_variable("moments", "of_image", (mean, variance))
+        return ((exact - mean) * jax.lax.rsqrt(variance + _NORM_EPSILON)).astype(x.dtype)
+
+
+class ResidualBlock(nn.Module):
+    ops: Convolutions
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        y = nn.relu(InstanceNorm()(Conv(self.ops, x.shape[-1], mode="reflect")(x)))
+        return x + InstanceNorm()(Conv(self.ops, x.shape[-1], mode="reflect")(y))
+
+
+class DenseBlock(nn.Module):
+    """The residual dense block: four thin convolutions and a fifth back to the input's width, with no normalisation."""
+
+    ops: Convolutions
+    growth: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        channels, kernels, biases = x.shape[-1], [], []
+        for i, features in enumerate([self.growth] * 4 + [channels]):
+            shape = (3, 3, channels + i * self.growth, features)
+            kernels.append(self.param(f"kernel_{i}", _DENSE_INIT, shape).astype(x.dtype))
+            biases.append(self.param(f"bias_{i}", nn.initializers.zeros, (features,)).astype(x.dtype))
+        return x + _RESIDUAL_SCALE * self.ops.dense_convs(x, kernels, biases)
