@@ -106,7 +106,7 @@ def _time_jax(case: Case) -> dict[str, float]:
 
     trainer, device = make_trainer(ConfigDict(case.config)), jax.local_devices()[0]
     jax.config.update("jax_enable_compilation_cache", False)
-    state, batch = trainer.init(), {"source": case.images(0), "real": case.images(1)}
+    state, batch = jax.jit(trainer.init)(), {"source": case.images(0), "real": case.images(1)}
     step = map_step(trainer.step, trainer.batch_size, [device])
     translator = Translator(trainer.method.generator, trainer.translator_weights(state))
 

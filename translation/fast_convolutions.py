@@ -6,57 +6,38 @@ import jax
 import jax.numpy as jnp
 
 from . import winograd
-from .convolutions import Convolutions, depth_to_space, leaky_relu, space_to_depth
+from .convolutions import Convolutions, depth_to_space, leaky_relu
 
 _THIN = 8  # channels; fewer do not fill a vector register
 
 
 def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     size, _, inputs, outputs = kernel.shape
-    if stride == 2:
-        return _conv_strided(x, kernel)
-    if outputs < _THIN:
+    if stride == 1 and outputs < _THIN:
         return _conv_to_few(x, kernel)
-    if inputs < _THIN:
-        return _conv_from_few(x, kernel)
-    return winograd.conv(x, kernel) if 2 <= size <= 4 else _conv_patches(x, kernel)
+    if stride == 1 and inputs >= _THIN and 2 <= size <= 4:
+        return winograd.conv(x, kernel)
+    return _conv_patches(x, kernel, stride)
 
 
-def _conv_patches(x: jax.Array, kernel: jax.Array) -> jax.Array:
+def _conv_patches(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """Gathers each output's patch of the input, one axis at a time, and multiplies once."""
     size = len(kernel)
-    height, width = x.shape[1] - size + 1, x.shape[2] - size + 1
-    patches = jnp.concatenate([x[:, i : i + height, j : j + width] for i in range(size) for j in range(size)], axis=-1)
-    return patches @ kernel.reshape(-1, kernel.shape[-1])
-
-
-def _conv_from_few(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """Gathers the patches as planes, so that what is copied is whole rows and not three numbers at a time."""
-    size = len(kernel)
-    height, width = x.shape[1] - size + 1, x.shape[2] - size + 1
-    planes = x.transpose(3, 0, 1, 2)
-    planes = jnp.stack([planes[..., j : j + width] for j in range(size)])
-    planes = jnp.stack([planes[..., i : i + height, :] for i in range(size)])
-    return jnp.einsum("ijcnhw,ijco->nhwo", planes, kernel)
+    for axis in (2, 1):
+        span = (x.shape[axis] - size) // stride * stride + 1
+        x = jnp.concatenate([jax.lax.slice_in_dim(x, i, i + span, stride, axis) for i in range(size)], axis=-1)
+    return x @ kernel.reshape(-1, kernel.shape[-1])
 
 
 def _conv_to_few(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """Multiplies first, and then shifts and adds the few planes that result."""
-    size = len(kernel)
-    height, width = x.shape[1] - size + 1, x.shape[2] - size + 1
-    planes = jnp.einsum("ijco,nhwc->ijonhw", kernel, x)
-    planes = sum(row[..., i : i + height, :] for i, row in enumerate(jnp.unstack(planes)))
-    planes = sum(column[..., j : j + width] for j, column in enumerate(jnp.unstack(planes)))
-    return planes.transpose(1, 2, 3, 0)
-
-
-def _conv_strided(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """A 3×3 or 4×4 convolution of stride 2 is a 2×2 one of stride 1, on the image's 2×2 blocks."""
     size, _, inputs, outputs = kernel.shape
-    height, width = ((side - size) // 2 * 2 + 4 for side in x.shape[1:3])
-    x = jnp.pad(x, ((0, 0), (0, 1), (0, 1), (0, 0)))[:, :height, :width]
-    kernel = jnp.pad(kernel, ((0, 4 - size), (0, 4 - size), (0, 0), (0, 0)))
-    kernel = kernel.reshape(2, 2, 2, 2 * inputs, outputs).swapaxes(1, 2).reshape(2, 2, 4 * inputs, outputs)
-    return (_conv_patches if inputs < _THIN else winograd.conv)(space_to_depth(x), kernel)
+    height, width = x.shape[1] - size + 1, x.shape[2] - size + 1
+    taps = kernel.swapaxes(2, 3).reshape(-1, inputs)
+    planes = (taps @ x.reshape(-1, inputs).T).reshape(size, size, outputs, *x.shape[:3])
+    rows = [row[..., i : i + height, :] for i, row in enumerate(jnp.unstack(planes))]
+    columns = [column[..., j : j + width] for j, column in enumerate(jnp.unstack(sum(rows[1:], rows[0])))]
+    return sum(columns[1:], columns[0]).transpose(1, 2, 3, 0)
 
 
 def conv_transpose(x: jax.Array, kernel: jax.Array) -> jax.Array:

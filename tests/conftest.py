@@ -1,0 +1,65 @@
+"""Tests run on two CPU devices with strict dtype promotion, and keep their caches out of the user's."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+os.environ["JAX_NUMPY_DTYPE_PROMOTION"] = "strict"
+_CACHE = tempfile.TemporaryDirectory()
+os.environ["XDG_CACHE_HOME"] = _CACHE.name
+
+settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public test data is not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cad(tmp_path_factory):
+    from cad2real.launch.stand_ins import write_parts
+
+    folder = tmp_path_factory.mktemp("cad")
+    write_parts(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def renders(cad, tmp_path_factory):
+    from cad2real.data import render
+
+    return render(cad, tmp_path_factory.mktemp("renders"), count=6, size=64, part_px=(20, 30))
+
+
+@pytest.fixture(scope="session")
+def photos(cad, tmp_path_factory):
+    """Unlabelled."""
+    from cad2real.data import render
+
+    return render(cad, tmp_path_factory.mktemp("photos"), count=3, size=(100, 70), part_px=(20, 30), seed=1) / "images"
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """A recipe with networks and runs as small as they can be."""
+    from cad2real.launch import load_config
+
+    def config(recipe="default", **overrides):
+        small = {"model.width": 8, "model.dense_blocks": 1, "model.growth": 4, "model.discriminator_width": 8}
+        small |= {"crop": 32, "batch_size": 2, "steps": 6, "checkpoint_every": 2, "log_every": 1}
+        small |= {"render.count": 6, "render.size": 64, "render.part_px": (20, 30), "scout.updates": 2}
+        small |= {"detector.updates": 2, "detector.weights": "none", "detector.train.imgsz": 64}
+        small |= {"model.residual_blocks": 1} if "cyclegan" in recipe else {}
+        return load_config(recipe, small | {name.replace("__", "."): value for name, value in overrides.items()})
+
+    return config
