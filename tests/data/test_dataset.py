@@ -1,0 +1,158 @@
+import json
+
+import cv2
+import numpy as np
+import pytest
+from cad2real.data import InputError, Sample, read_dataset
+from cad2real.data.dataset import write_classes, write_sample
+from cad2real.data.images import decode
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+ROW = "0 0.5 0.5 0.5 0.25\n"
+BOX = [[10, 7.5, 30, 12.5]]
+
+
+def folder(root, files):
+    """A number stands for a 40×20 picture of that grey."""
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, int):
+            Image.new("RGB", (40, 20), (content,) * 3).save(root / name)
+        else:
+            (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return root
+
+
+def test_files_as_people_save_them_read_alike(shared):
+    root = shared / "ordinary-files"
+    expected, picture = json.loads((root / "expected.json").read_text()), decode(root / "expected.png")
+    ways = [path for path in root.iterdir() if path.is_dir()]
+    assert len(ways) == 15
+    for way in ways:
+        dataset = read_dataset(way)
+        (frame,) = dataset.frames
+        assert (dataset.problems, list(frame.size)) == ((), expected["size"]), way
+        assert frame.mean_grey == pytest.approx(expected["mean_grey"], abs=3), way
+        assert list(frame.names) == [box["name"] for box in expected["boxes"]], way
+        np.testing.assert_allclose(frame.boxes, [box["xyxy"] for box in expected["boxes"]], atol=1.5)
+        greys = [np.float32(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)) for image in (frame.load().image, picture)]
+        assert abs(greys[0] - greys[1]).mean() < 4, way
+
+
+@pytest.mark.parametrize("export", ["voc", "yolo", "cvat"])
+def test_exports_give_the_same_boxes(shared, export):
+    def boxes(name):
+        dataset = read_dataset(shared / "label-formats" / name, images=shared / "label-formats/images")
+        assert not dataset.problems
+        return sorted((f.name, n, *b.round()) for f in dataset.frames for n, b in zip(f.names, f.boxes, strict=True))
+
+    assert len(boxes("coco")) == 273
+    assert boxes(export) == boxes("coco")
+
+
+def test_bop_scenes_give_visible_boxes_named_like_their_meshes(shared):
+    first = read_dataset(shared / "linemod/val").labelled().frames[0]
+    assert (first.names[0], first.boxes[0].tolist()) == ("obj_000001", [167, 384, 219, 448])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff0 0.5 0.5 0.5 0.25\r\n\r\n",
+        "\n  0\t0.5\t0.5\t0.5\t0.25  \r",
+        "0 0,5 0,5 0,5 0,25",
+        "# class x y w h\n0.0 .5 5e-1 0.5 0.25",
+        "0 0.25 0.375 0.75 0.375 0.75 0.625",
+    ],
+)
+def test_ordinary_spellings_of_a_row(tmp_path, text):
+    dataset = read_dataset(folder(tmp_path, {"a.png": 9, "a.txt": text, "classes.txt": "nut\n"}))
+    assert (dataset.problems, dataset.frames[0].boxes.tolist()) == ((), BOX)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [("0 20 10 20 5", "pixels"), ("1 .5 .5 .5 .5", "class 1"), ("0 .5 .5", "3 values"), ("0 nan .5 .5 .5", "nan")],
+)
+def test_a_bad_row_is_named_with_its_line_and_stops_training(tmp_path, row, cause):
+    dataset = read_dataset(folder(tmp_path, {"a.png": 9, "a.txt": ROW + row, "classes.txt": "nut\n"}))
+    assert dataset.frames[0].boxes.tolist() == BOX
+    with pytest.raises(InputError, match=rf"a\.txt:2: .*{cause}"):
+        dataset.checked()
+
+
+def test_no_label_file_is_unlabelled_and_an_empty_one_shows_no_parts(tmp_path):
+    frames = read_dataset(folder(tmp_path, {"images/a.png": 1, "images/b.png": 2, "labels/b.txt": ""})).frames
+    assert [frame.labelled for frame in frames] == [False, True]
+
+
+def test_one_stem_in_two_folders_stays_two_photos(tmp_path):
+    files = {"day/images/a.png": 1, "night/images/a.png": 2, "night/labels/a.txt": ROW, "day/images/a.jpg": 3}
+    frames = read_dataset(folder(tmp_path, files)).frames
+    assert len({frame.name for frame in frames}) == 3
+    assert [frame.path.parts[-3] for frame in frames if frame.labelled] == ["night"]
+
+
+def test_classes_match_by_name_and_a_missing_one_is_named(tmp_path):
+    files = {"a.png": 1, "a.txt": ROW + "1 .2 .2 .1 .1", "obj.names": "NUT\nshim\n"}
+    dataset = read_dataset(folder(tmp_path, files)).with_classes(["pin", "Nut"])
+    assert (dataset.frames[0].names, dataset.frames[0].boxes.tolist()) == (("Nut",), BOX)
+    assert ["'shim'" in str(dataset.problems[0]), "'pin'" in str(dataset.problems[1])] == [True, True]
+
+
+def test_a_data_yaml_is_only_data(tmp_path):
+    text = f"download: touch {tmp_path}/ran\nnames:\n  1: 001\n  0: no\n"
+    dataset = read_dataset(folder(tmp_path, {"images/a.png": 1, "labels/a.txt": ROW, "data.yaml": text}) / "data.yaml")
+    assert (set(dataset.classes), dataset.frames[0].names) == ({"no", "001"}, ("no",))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+@pytest.mark.parametrize("name", ["{}.png", "{}.tif"])
+@pytest.mark.parametrize("shape", [(8, 8), (8, 8, 3)])
+def test_deep_frames_share_one_scale(tmp_path, bits, name, shape):
+    for stem, level in (("bright", 0.8), ("dark", 0.1)):
+        cv2.imwrite(str(tmp_path / name.format(stem)), np.full(shape, level * (2**bits - 1), np.uint16))
+    frames = read_dataset(tmp_path).frames
+    assert [frame.load().image.mean() for frame in frames] == pytest.approx([204, 25.5], abs=1)
+    assert [frame.mean_grey for frame in frames] == pytest.approx([204, 25.5], abs=1)
+
+
+def test_a_corrupt_photo_is_skipped_and_named(tmp_path):
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)).save(tmp_path / "a.jpg")
+    whole = (tmp_path / "a.jpg").read_bytes()
+    dataset = read_dataset(folder(tmp_path, {"cut.jpg": whole[: len(whole) // 2], "empty.png": b""})).checked()
+    assert [frame.name for frame in dataset.frames] == ["a"]
+    assert [problem.where for problem in dataset.problems] == [str(tmp_path / "cut.jpg"), str(tmp_path / "empty.png")]
+
+
+def test_an_image_over_the_limit_is_refused_from_its_header(tmp_path):
+    (tmp_path / "huge.pgm").write_bytes(b"P5 20000 20000 255\n")
+    with pytest.raises(InputError, match="20000×20000 pixels, over the limit"):
+        read_dataset(tmp_path)
+
+
+def test_a_video_is_a_source_of_photos(tmp_path):
+    writer = cv2.VideoWriter(str(tmp_path / "belt.avi"), cv2.VideoWriter_fourcc(*"MJPG"), 10, (32, 16))
+    for grey in (40, 120, 200):
+        writer.write(np.full((16, 32, 3), grey, np.uint8))
+    writer.release()
+    assert [f.load().image.mean() for f in read_dataset(tmp_path / "belt.avi").frames] == pytest.approx(
+        [40, 120, 200], abs=4
+    )
+
+
+@given(st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=8), st.integers(0, 99))
+def test_what_is_written_reads_back(tmp_path_factory, name, seed):
+    root, rng = tmp_path_factory.mktemp("written"), np.random.default_rng(seed)
+    sample = Sample(
+        rng.integers(0, 256, (30, 50, 3), np.uint8), rng.uniform([0, 0, 26, 16], [25, 15, 50, 30])[None], (name,)
+    )
+    write_sample(root, "a b", sample, ["other class", name])
+    write_classes(root, ["other class", name])
+    loaded = read_dataset(root).frames[0].load()
+    assert loaded.names == (name,)
+    np.testing.assert_allclose(loaded.boxes, sample.boxes, atol=1e-3)
+    np.testing.assert_array_equal(loaded.image, sample.image)

@@ -1,0 +1,26 @@
+import numpy as np
+import yaml
+from cad2real.data import Sample, read_dataset
+from cad2real.data.dataset import write_classes, write_sample
+from cad2real.detection_bridge.yolo_dataset import write_data_yaml, write_tiled_dataset
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+
+def test_a_small_part_in_a_large_frame_keeps_its_size(tmp_path):
+    frame = Sample(np.zeros((1080, 1920, 3), np.uint8), np.array([[900.0, 500, 920, 520]]), ("pin",))
+    write_sample(tmp_path / "in", "a", frame, ["pin"])
+    write_classes(tmp_path / "in", ["pin"])
+    write_tiled_dataset(tmp_path / "out", [read_dataset(tmp_path / "in")], ["cap", "pin"], 256)
+    tiles = read_dataset(tmp_path / "out").frames
+    assert {tile.size for tile in tiles} == {(256, 256)}
+    assert ("pin", 20, 20) in {(t.names[0], *(t.boxes[0, 2:] - t.boxes[0, :2]).round()) for t in tiles if t.names}
+
+
+@example(["no", "001", "<b>", "a: 'b' \"c\"", "größe #1", "1e3"])
+@given(st.lists(st.text(st.characters(categories=["L", "N", "P", "S", "Zs"]), min_size=1), min_size=1, max_size=3))
+def test_class_names_stay_text(tmp_path_factory, names):
+    root = tmp_path_factory.mktemp("yaml")
+    write_data_yaml(root, ["a", "b"], names)
+    expected = {"train": "train.txt", "val": "val.txt", "names": names}
+    assert yaml.safe_load((root / "data.yaml").read_text(encoding="utf-8")) == expected

@@ -1,0 +1,131 @@
+"""One tiny run from end to end, with awkward names, and what users then do with its results."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from types import SimpleNamespace
+
+import pytest
+from cad2real.data import read_dataset, render
+from cad2real.data.folders import file_digest
+from cad2real.detection_bridge import detect
+from cad2real.launch import run
+from cad2real.launch.cli import main
+
+torch = pytest.importorskip("torch")
+CLASSES = ["001", "<b>größe 'x'", "no"]
+
+
+def digests(*folders):
+    return {path: file_digest(path) for folder in folders for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def job(cad, photos, tiny, tmp_path_factory):
+    root = tmp_path_factory.mktemp("my job")
+    (root / "cad").mkdir()
+    for name, file in zip(CLASSES, sorted(cad.iterdir()), strict=True):
+        shutil.copy(file, root / "cad" / f"{name}.stl")
+    shutil.copytree(photos, root / "photos")
+    (root / "photos/torn.jpg").write_bytes(b"\xff\xd8")
+    render(root / "cad", root / "test", count=3, size=64, part_px=(20, 30), seed=5)
+    given = {"cad": root / "cad", "real": root / "photos", "test": root / "test"}
+    before, arguments = digests(*given.values()), given | {"workdir": root / "work", "config": tiny()}
+    return SimpleNamespace(results=run(**arguments), arguments=arguments, before=before, work=root / "work")
+
+
+def test_results_compare_the_detector_with_one_trained_on_renders_alone(job):
+    assert job.results == json.loads((job.work / "results.json").read_text())
+    assert (job.results["chosen"], list(job.results["arms"])) == ("default", ["default", "randomized"])
+    assert sorted(job.results["arms"]["randomized"]["per_class"]) == CLASSES
+    assert {"render", "train", "translate", "detect"} <= job.results["seconds"].keys()
+
+
+def test_the_inputs_are_untouched(job):
+    assert digests(*(job.arguments[name] for name in ("cad", "real", "test"))) == job.before
+
+
+def test_the_report_is_one_file_in_which_names_stay_text(job):
+    page = (job.work / "report.html").read_text()
+    assert {address[:11] for address in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:image/"}
+    assert ("&lt;b&gt;größe" in page, "<b>größe" in page, "torn.jpg" in page) == (True, False, True)
+
+
+def test_the_detector_has_the_class_names_and_the_frames_size_and_no_path(job):
+    stored = torch.load(job.work / "detector.pt", weights_only=False)
+    assert (list(stored["model"].names.values()), stored["train_args"]["imgsz"]) == (CLASSES, 128)
+    assert str(job.work).encode() not in (job.work / "detector.pt").read_bytes()
+
+
+def test_watch_prints_a_line_for_each_frame(job, photos, tmp_path, capsys):
+    assert (
+        main(["watch", f"--model={job.work}/detector.pt", f"--source={photos}", "--confidence=0", f"--out={tmp_path}"])
+        == 0
+    )
+    printed = capsys.readouterr()
+    lines = [json.loads(line) for line in printed.out.splitlines()]
+    assert [line["source"] for line in lines] == sorted(map(str, photos.iterdir()))
+    assert all(
+        line["boxes"] and box["name"] in CLASSES and box["xyxy"][2] <= 100 for line in lines for box in line["boxes"]
+    )
+    assert ("3 frames" in printed.err, len(list(tmp_path.glob("*.jpg")))) == (True, 3)
+
+
+def test_plain_yolo_trains_on_the_moved_dataset(job, tmp_path):
+    moved = shutil.copytree(job.work / "dataset", tmp_path / "moved")
+    assert not any(str(job.work).encode() in path.read_bytes() for path in moved.rglob("*") if path.is_file())
+    (tmp_path / "Ultralytics").mkdir()
+    for font in ("Arial.ttf", "Arial.Unicode.ttf"):
+        (tmp_path / "Ultralytics" / font).touch()
+    command = [
+        sys.executable,
+        "-c",
+        "from ultralytics.cfg import entrypoint; entrypoint()",
+        "train",
+        "model=yolov8n.yaml",
+    ]
+    command += [f"data={moved}/data.yaml", f"project={tmp_path}", "imgsz=64", "epochs=1", "plots=False", "amp=False"]
+    environment = os.environ | {"YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": str(tmp_path)}
+    printed = subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True, text=True).stdout
+    assert f"{len(read_dataset(moved).frames) - 1} images" in printed
+    assert (tmp_path / "train/weights/last.pt").exists()
+
+
+def test_a_change_redoes_only_what_depends_on_it(job, tiny, tmp_path):
+    work = shutil.copytree(job.work, tmp_path / "work")
+    arguments = job.arguments | {"workdir": work}
+
+    def written():
+        files = [*work.glob("round-*/*/.cad2real.json"), *work.rglob("state.pt"), *work.rglob("metrics.jsonl")]
+        return {
+            (path, path.stat().st_mtime_ns)
+            for path in [*files, work / "report.html"]
+            if "translator-" not in path.parent.name or path.suffix == ".jsonl"
+        }
+
+    before = written()
+    assert (run(**arguments), written()) == (job.results, before)
+    run(**arguments | {"test": None, "config": tiny(detector__updates=3)})
+    changed = {"/".join(path.relative_to(work).parts[:2]) for path, _ in written() - before}
+    assert changed == {"report.html", "round-2/detector-default"}
+    assert len(list(work.glob("round-2/detector-default/training-*"))) == 2
+    assert "Accuracy is unmeasured" in (work / "report.html").read_text()
+
+
+def test_a_killed_detector_goes_on_from_its_last_epoch(renders, tiny, tmp_path):
+    options = {"settings": tiny(detector__train__batch=2).detector.train.to_dict(), "updates": 52, "weights": "none"}
+    program = (
+        f"from cad2real.detection_bridge import detect; detect([{str(renders)!r}], {str(tmp_path)!r}, **{options!r})"
+    )
+    with subprocess.Popen([sys.executable, "-P", "-c", program]) as process:
+        while not list(tmp_path.glob("training-*/state.pt")) and process.poll() is None:
+            time.sleep(0.02)
+        process.kill()
+    assert not (tmp_path / "detector.pt").exists()
+    first_epoch = next(tmp_path.rglob("results.csv")).read_text()
+    assert len(detect([renders], tmp_path, **options)["losses"]["box"]) == 2
+    assert next(tmp_path.rglob("results.csv")).read_text().startswith(first_epoch)

@@ -1,0 +1,32 @@
+import pytest
+from cad2real.data import InputError
+from cad2real.launch import load_config
+from cad2real.launch.recipes import recipe_names
+
+
+@pytest.mark.parametrize("name", recipe_names())
+def test_every_recipe_is_valid_and_locked(name):
+    with pytest.raises(AttributeError, match="locked"):
+        load_config(name).stpes = 1
+
+
+def test_overrides_take_the_type_of_their_field():
+    text = {
+        "steps": "7",
+        "learning_rate": "1",
+        "model.dense": "False",
+        "render.part_px": "(30, 60)",
+        "render.units": "in",
+    }
+    config = load_config("rdb_cyclegan", text)
+    values = config.steps, config.learning_rate, config.model.dense, config.render.part_px, config.render.units
+    assert values == (7, 1.0, False, (30.0, 60.0), "in")
+
+
+def test_a_config_file_is_loaded_and_its_misspelt_field_named(tmp_path):
+    source = "from cad2real.configs import default\ndef get_config():\n c = default.get_config()\n c.{} = 3\n return c"
+    (tmp_path / "good.py").write_text(source.format("steps"))
+    (tmp_path / "bad.py").write_text(source.format("stpes"))
+    assert load_config(tmp_path / "good.py").steps == 3
+    with pytest.raises(InputError, match="unknown field stpes"):
+        load_config(tmp_path / "bad.py")

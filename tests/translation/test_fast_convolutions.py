@@ -1,0 +1,44 @@
+import jax
+import numpy as np
+import pytest
+from cad2real.translation.convolutions import PLAIN
+from cad2real.translation.fast_convolutions import FAST
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32) / np.float32(np.prod(shape[:-1]) ** 0.25)
+
+
+def assert_same_values_and_gradients(function, *arguments):
+    def both(ops, *arguments):
+        value, pull_back = jax.vjp(lambda *a: function(ops, *a), *arguments)
+        return jax.tree.leaves((value, pull_back(normal(*value.shape))))
+
+    compiled = jax.jit(both, static_argnums=0)
+    for fast, plain in zip(compiled(FAST, *arguments), compiled(PLAIN, *arguments), strict=True):
+        np.testing.assert_allclose(fast, plain, atol=2e-5 * float(abs(plain).max()))
+
+
+@pytest.mark.parametrize(
+    ("size", "stride", "inputs", "outputs"),
+    [(7, 1, 3, 8), (7, 1, 8, 3), (3, 1, 8, 9), (3, 2, 8, 9), (4, 2, 3, 8), (4, 1, 8, 9), (4, 1, 8, 1)],
+)
+@settings(max_examples=2)
+@given(height=st.integers(7, 18), width=st.integers(8, 18))
+def test_conv(size, stride, inputs, outputs, height, width):
+    x, kernel = normal(2, height, width, inputs), normal(size, size, inputs, outputs)
+    assert_same_values_and_gradients(lambda ops, x, kernel: ops.conv(x, kernel, stride), x, kernel)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (5, 8)])
+def test_conv_transpose(shape):
+    assert_same_values_and_gradients(lambda ops, *a: ops.conv_transpose(*a), normal(2, *shape, 8), normal(3, 3, 8, 5))
+
+
+@pytest.mark.parametrize("shape", [(8, 12), (5, 3)])
+def test_dense_convs(shape):
+    kernels = [normal(3, 3, 8 + 4 * i, 4 if i < 4 else 8) for i in range(5)]
+    biases = [normal(kernel.shape[-1]) for kernel in kernels]
+    assert_same_values_and_gradients(lambda ops, *a: ops.dense_convs(*a), normal(2, *shape, 8), kernels, biases)

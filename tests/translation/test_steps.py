@@ -1,0 +1,54 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from cad2real.launch.translator_stages import make_trainer
+from cad2real.translation import TrainingError
+from cad2real.translation.devices import map_step
+from cad2real.translation.steps import swap_with_pool
+
+
+def batch_of(seed, size=4):
+    source, real = np.random.default_rng(seed).integers(0, 256, (2, size, 32, 32, 3), np.uint8)
+    return {"source": source, "real": real}
+
+
+@pytest.mark.parametrize("recipe", ["default", "cyclegan"])
+def test_raw_gradients_on_two_devices_equal_those_on_one(tiny, recipe):
+    """With `cyclegan`, the pool is full and the discriminators see what it gives back."""
+    trainer = make_trainer(tiny(recipe, batch_size=4, compute="plain", pool_size=2 * (recipe == "cyclegan")))
+
+    def gradients(state, batch, axis):
+        batch = trainer.prepare(state, batch, axis)
+        generator, fakes, _ = trainer.generator_gradients(state, batch, axis)
+        state, fakes = trainer._mix_with_pool(state, fakes, axis)
+        return state, (generator, trainer.discriminator_gradients(state, batch, fakes, axis)[0], state.pool)
+
+    assert jax.local_device_count() == 2
+    state = jax.device_get(jax.jit(trainer.init)())
+    one, two = (map_step(gradients, 4, jax.local_devices()[:count])(state, batch_of(0))[1] for count in (1, 2))
+    for ours, theirs in zip(one, two, strict=True):
+        ours, theirs = (np.concatenate([[0], *map(np.ravel, jax.tree.leaves(tree))]) for tree in (ours, theirs))
+        assert np.linalg.norm(ours - theirs) <= 1e-3 * np.linalg.norm(ours)
+
+
+def test_a_batch_that_does_not_divide_names_the_setting():
+    with pytest.raises(TrainingError, match=r"batch of 3 .* 2 devices.*batch_size"):
+        map_step(print, 3)
+
+
+def test_the_pool_fills_and_then_swaps_half_of_the_fakes_losing_none():
+    fakes = jnp.arange(1.0, 401)
+    pool, shown = swap_with_pool(jax.random.key(0), jnp.zeros(50), jnp.array(0), fakes)
+    np.testing.assert_array_equal(shown[:50], fakes[:50])
+    assert 0.4 < np.mean(np.asarray(shown != fakes)[50:]) < 0.6
+    assert sorted([*pool.tolist(), *shown[50:].tolist()]) == fakes.tolist()
+
+
+def test_the_rate_is_flat_for_half_the_run_and_then_falls_to_zero(tiny):
+    optimiser, rates = make_trainer(tiny(steps=8, learning_rate=1.0)).optimiser, []
+    state = optimiser.init(jnp.zeros(1))
+    for _ in range(8):
+        update, state = optimiser.update(jnp.ones(1), state)
+        rates.append(-float(update[0]))
+    assert rates == pytest.approx([1, 1, 1, 1, 1, 0.75, 0.5, 0.25], rel=1e-3)
