@@ -4,14 +4,20 @@ A record is a patch of a frame, a few crops wide, with points in it that are wor
 costs the same whether the camera gives 256 px or 4K.
 """
 
+import functools
 import io
+import itertools
+import math
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import cv2
+import joblib
 import numpy as np
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core.dataset_builder import ShardBasedBuilder
 
 from .dataset import Dataset
 from .images import encode
@@ -20,9 +26,12 @@ from .sample import Sample
 _FOCUS_POINTS = 32
 _ANYWHERE = 0.15  # the share of focus points that ignore parts and detail, so that plain floor is learnt too
 _MAX_PATCHES = 20_000  # past this, each frame gives one
+_FRAMES_PER_SHARD, _MAX_SHARDS = 50, 200
 
 
-class _Domain(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class _Domain(ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+    """Written shard by shard: a `GeneratorBasedBuilder` holds 1 GB in memory, and needs TensorFlow beyond that."""
+
     VERSION = tfds.core.Version("1.0.0")
 
     def __init__(self, dataset: Dataset, crop: int, data_dir: Path) -> None:
@@ -36,18 +45,16 @@ class _Domain(tfds.core.GeneratorBasedBuilder, skip_registration=True):
             "focus": tfds.features.Tensor(shape=(_FOCUS_POINTS, 2), dtype=np.int32),
             "frame": tfds.features.Text(),
         }
-        # Grain shuffles. TFDS would import TensorFlow to shuffle a large split.
-        return tfds.core.DatasetInfo(
-            builder=self, features=tfds.features.FeaturesDict(features), disable_shuffling=True
-        )
+        return tfds.core.DatasetInfo(builder=self, features=tfds.features.FeaturesDict(features))
 
-    def _split_generators(self, dl_manager: Any) -> dict[str, Iterator[tuple[int, dict[str, Any]]]]:
-        return {"train": self._generate_examples()}
+    def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Any]]:
+        frames = range(len(self._dataset.frames))
+        size = max(_FRAMES_PER_SHARD, len(frames) // _MAX_SHARDS)
+        return {"train": [functools.partial(self._shard, frames[start : start + size]) for start in frames[::size]]}
 
-    def _generate_examples(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        yield from enumerate(
-            example for number in range(len(self._dataset.frames)) for example in self._patches(number)
-        )
+    def _shard(self, numbers: range) -> Iterator[tuple[int, dict[str, Any]]]:
+        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+            return enumerate(itertools.chain(*pool.map(lambda number: list(self._patches(number)), numbers)))
 
     def _patches(self, number: int) -> Iterator[dict[str, Any]]:
         rng, frame = np.random.default_rng(number), self._dataset.frames[number]
@@ -56,7 +63,7 @@ class _Domain(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         margins = [(0, max(self._crop - side, 0)) for side in sample.image.shape[:2]]
         sample = Sample(np.pad(sample.image, [*margins, (0, 0)], "symmetric"), sample.boxes, sample.names)
         allowed = max(_MAX_PATCHES // len(self._dataset.frames), 1)
-        for centre in focus_points(rng, sample, min(-(-np.prod(sample.size) // self._patch**2), allowed)):
+        for centre in focus_points(rng, sample, min(-(-math.prod(sample.size) // self._patch**2), allowed)):
             patch = crop_round(sample, centre, self._patch)
             focus = focus_points(rng, patch, _FOCUS_POINTS)
             yield {"image": io.BytesIO(encode(patch.image)), "focus": focus, "frame": frame.name}
@@ -79,6 +86,7 @@ def prepare(builder: _Domain) -> Any:
 
 def focus_points(rng: np.random.Generator, sample: Sample, count: int) -> np.ndarray:
     """(count, 2) points, mostly on the parts, or where there is detail if no parts are labelled."""
+    points: np.ndarray
     if len(sample.boxes):
         boxes = sample.boxes[rng.integers(len(sample.boxes), size=count)]
         points = rng.uniform(boxes[:, :2], boxes[:, 2:])

@@ -128,9 +128,9 @@ def read_dataset(path: PathLike, images: PathLike | None = None, *, labels: bool
     image_root = Path(images) if images else root
     frames, problems = _read_frames(image_root, list_files(image_root) if images else files)
     if not frames:
-        found = "".join(f"\n{problem}" for problem in problems[:3])
+        skipped = "".join(f"\n{problem}" for problem in problems[:3])
         raise InputError(
-            f"{image_root} holds no readable images. Give a folder of JPEG, PNG, BMP or TIFF files.{found}"
+            f"{image_root} holds no readable images. Give a folder of JPEG, PNG, BMP or TIFF files.{skipped}"
         )
     stems = {_stem(frame.path) for frame in frames} | {_stem(Path(problem.where)) for problem in problems}
     found = read_labels(files if labels else [], stems)
@@ -196,7 +196,7 @@ def _read_frames(root: Path, files: list[Path]) -> tuple[list[Frame], list[Probl
     read = [result for result in results if not isinstance(result, Problem)]
     white = image_files.white_level(max((peak or 0 for _, peak in read), default=0))
     uses = collections.Counter(frame.name.casefold() for frame, _ in read)
-    frames = []
+    frames: list[Frame] = []
     for frame, peak in read:
         if peak is not None:
             frame = replace(frame, white=white, mean_grey=frame.mean_grey * 255 / white)

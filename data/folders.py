@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -133,9 +134,9 @@ def staged(out: Path, kind: str, key: str, inputs: Iterable[PathLike | None] = (
     with _locked(out):
         if "key" in stamp and (edited := sorted(_contents(out).items() - stamp["files"].items())):
             raise InputError(f"{out / edited[0][0]} was added or edited after {out} was written. Use another folder.")
-        partial = out / ".partial"
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir()
+        for leftover in out.glob(".partial-*"):
+            shutil.rmtree(leftover, ignore_errors=True)
+        partial = Path(tempfile.mkdtemp(prefix=".partial-", dir=out))  # new, as a killed run's workers may still write
         yield partial
         write_stamp(out, kind)  # with no key, a kill during the swap leaves a folder that is ours and stale
         for entry in [entry for entry in out.iterdir() if _is_visible(entry.name)]:

@@ -57,7 +57,7 @@ def _detail(image: np.ndarray) -> np.ndarray:
 
 
 def _grown(region: np.ndarray, pixels: int) -> np.ndarray:
-    return cv2.dilate(region, np.ones((2 * pixels + 1,) * 2, np.uint8))
+    return cv2.dilate(region.astype(np.float32), np.ones((2 * pixels + 1,) * 2, np.uint8))
 
 
 def _window(box: np.ndarray, margin: int) -> tuple[slice, slice]:
@@ -71,7 +71,7 @@ def _fault_of_part(render: Sample, index: int, expected: _Edges, found: _Edges) 
     support = np.ones(expected.strength[window].shape, np.float32)
     if render.mask is not None:
         owners = render.mask[window]
-        own, others = np.float32(owners == index + 1), np.float32((owners != index + 1) & (owners > 0))
+        own, others = owners == index + 1, (owners != index + 1) & (owners > 0)
         support = _grown(own, 1) * (1 - 0.9 * _grown(others, 1))  # an edge that two parts share stays if one goes
     template = expected.field[window] * support[..., None]
 
@@ -116,12 +116,8 @@ def _new_thing(render: Sample, expected: _Edges, change: _Edges, found: _Edges) 
     parts = render.region(render.boxes) if render.mask is None else render.mask > 0
     noise = float(np.median(change.strength[::3, ::3]))
     explained = _NEW_EDGE + 2.2 * noise + 0.7 * _grown(expected.strength, 1)
-    new = (
-        (change.strength > explained)
-        & (found.strength > expected.strength + _NEW_EDGE)
-        & (_grown(np.uint8(parts), 3) == 0)
-    )
-    count, patches, stats, _ = cv2.connectedComponentsWithStats(_grown(np.uint8(new), 2))
+    new = (change.strength > explained) & (found.strength > expected.strength + _NEW_EDGE) & (_grown(parts, 3) == 0)
+    count, patches, stats, _ = cv2.connectedComponentsWithStats(_grown(new, 2).astype(np.uint8))
     sizes = np.bincount(patches[new], minlength=count)
     # What is far longer than any part is scenery, such as the edge of a mat.
     sizes[stats[:, 2:4].max(axis=1) > 1.5 * box_sides(render.boxes).max(initial=64)] = 0

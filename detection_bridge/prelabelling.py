@@ -26,8 +26,9 @@ class Calibration(NamedTuple):
     boxes: int = 0  # how many it was measured from
 
     @classmethod
-    def for_range(cls, low: float, high: float, diameters: Mapping[str, float], boxes: int = 0) -> "Calibration":
-        """For parts whose typical length in the photos is from `low` to `high` pixels."""
+    def for_range(cls, part_px: tuple[float, float], diameters: Mapping[str, float], boxes: int = 0) -> "Calibration":
+        """For parts whose typical length in the photos is in this range of pixels."""
+        low, high = part_px
         zoom = round(float(min(_LARGEST_PX / (np.sqrt(low * high) * max(diameters.values())), 1)), 3)
         return cls(zoom, (max(round(zoom * float(low), 1), 4.0), max(round(zoom * float(high), 1), 4.0)), boxes)
 
@@ -118,4 +119,4 @@ def calibrate(found: list[Detections], diameters: Mapping[str, float]) -> Calibr
         if len(photo.boxes)
     ]
     low, high = np.percentile(scales, [5, 95])
-    return Calibration.for_range(low / _SCALE_MARGIN, high * _SCALE_MARGIN, diameters, count)
+    return Calibration.for_range((low / _SCALE_MARGIN, high * _SCALE_MARGIN), diameters, count)

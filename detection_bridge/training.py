@@ -4,7 +4,7 @@ import csv
 import logging
 import statistics
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from ..data.folders import (
     write_json,
     write_whole,
 )
+from ..translation.signals import stop_requests
 from .accuracy import evaluate
 from .pretrained import starting_weights
 from .yolo_dataset import write_tiled_dataset
@@ -95,11 +96,31 @@ def _train(folder: Path, settings: Mapping[str, Any], updates: int, weights: str
             start = starting_weights(weights, settings["model"])
             write_json(folder / "start.json", start.name if start else "scratch")
         arguments = {**settings, "pretrained": str(start.resolve()) if start else False}
-        worker.call(
-            "train", settings=arguments, updates=updates, data=folder.parent / "dataset/data.yaml", folder=folder
-        )
+        data = folder.parent / "dataset/data.yaml"
+        with stop_requests() as stop:
+            worker.call(
+                "train",
+                _once_saved(folder / "state.pt", stop),
+                settings=arguments,
+                updates=updates,
+                data=data,
+                folder=folder,
+            )
         worker.call("publish", folder=folder, out=folder / "partial.pt", zoom=zoom, frame_side=side)
     (folder / "partial.pt").replace(folder / "detector.pt")
+
+
+def _once_saved(state: Path, stop: list[int]) -> Callable[[], bool]:
+    """A test that holds once the state has been saved after a request to stop, or at a second request."""
+    asked: list[int] = []
+
+    def may_end() -> bool:
+        if stop and not asked:
+            log.info("Stopping once this epoch is saved. Ask again to stop at once.")
+            asked.append(time.time_ns())
+        return len(stop) > 1 or (bool(asked) and state.exists() and state.stat().st_ctime_ns >= asked[0])
+
+    return may_end
 
 
 def _losses(training: Path) -> dict[str, list[float]]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import cv2
 import joblib
 import yaml
 
@@ -11,6 +12,7 @@ from ..data.dataset import Dataset, Frame, write_classes, write_sample
 from ..data.sample import Sample
 
 _VAL_EVERY = 25
+_MIN_EMPTY_TILES = 2
 
 
 def write_data_yaml(root: Path, names: Sequence[str], classes: Sequence[str], val_among: int | None = None) -> None:
@@ -30,7 +32,7 @@ def write_tiled_dataset(root: Path, sources: Sequence[Dataset], classes: Sequenc
 
     def write(name: str, frame: Frame) -> list[str]:
         sample = frame.load()
-        tiles = Sample(sample.image, sample.boxes, sample.names).tiles(tile)
+        tiles = _worth_keeping(Sample(sample.image, sample.boxes, sample.names).tiles(tile))
         names = [f"{name}-{number}" for number in range(len(tiles))]
         for tile_name, piece in zip(names, tiles, strict=True):
             write_sample(root, tile_name, piece, classes)
@@ -44,3 +46,10 @@ def write_tiled_dataset(root: Path, sources: Sequence[Dataset], classes: Sequenc
     write_data_yaml(root, [name for names in written for name in names], classes, val_among=len(written[0]))
     with (root / "data.yaml").open("a") as file:
         file.write(f"# Train with imgsz={tile}, which keeps the parts at their size.\n")
+
+
+def _worth_keeping(tiles: list[Sample]) -> list[Sample]:
+    """Bare floor must not swamp a few small parts: of the empty tiles, only as many of the busiest are kept."""
+    full, empty = [tile for tile in tiles if tile.names], [tile for tile in tiles if not tile.names]
+    empty.sort(key=lambda tile: -cv2.norm(tile.image[2:], tile.image[:-2], cv2.NORM_L2SQR))
+    return full + empty[: max(len(full), _MIN_EMPTY_TILES)]

@@ -7,11 +7,12 @@ import contextlib
 import importlib.util
 import os
 import pickle
+import select
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -36,14 +37,18 @@ class Worker:
         assert process.stdin and process.stdout
         self._requests, self._replies = process.stdin, process.stdout
 
-    def call(self, method: str, **arguments: Any) -> Any:
+    def call(self, method: str, until: Callable[[], bool] = lambda: False, **arguments: Any) -> Any:
+        """Waits for the reply, or gives up with None once `until` holds."""
         pickle.dump((method, arguments), self._requests)
         self._requests.flush()
+        while not select.select([self._replies], [], [], 0.1)[0]:
+            if until():
+                return None
         try:
             reply = pickle.load(self._replies)
         except EOFError:
             raise RuntimeError("The Ultralytics process ended early. Its last words, if any, are above.") from None
-        if isinstance(reply, InputError):
+        if isinstance(reply, InputError | OSError):
             raise reply
         return reply
 

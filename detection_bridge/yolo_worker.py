@@ -80,6 +80,7 @@ def _listen(requests: queue.Queue[Any]) -> None:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a scheduler signals every process, but the parent says when to end
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not get among the replies
     services = ("sync", "hub", "clearml", "comet", "dvc", "mlflow", "neptune", "raytune", "tensorboard", "wandb")
@@ -90,7 +91,7 @@ def main() -> None:
         method, arguments = requests.get()
         try:
             reply = getattr(session, method)(**arguments)
-        except InputError as error:
+        except (InputError, OSError) as error:
             reply = error
         sys.stdout.flush()
         pickle.dump(reply, replies)

@@ -33,7 +33,7 @@ class Case(NamedTuple):
 
 
 def bench(config: ConfigDict | str | None = None, against: str | None = None, tuned: bool = True) -> dict[str, Any]:
-    """Times the standard cases, or the one that `config` gives: a recipe at its standard size, or any config as it is."""
+    """Times the standard cases, or that of `config`: a recipe at its standard size, or another as it is."""
     if against not in (None, "torch"):
         raise InputError(f"--against is {against!r}, but the only baseline is torch.")
     if against and importlib.util.find_spec("torch") is None:

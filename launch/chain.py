@@ -115,7 +115,7 @@ class _Chain:
         others = [arm for arm, uses in config.arms.items() if uses and arm != config.chosen] if inputs.test else []
         detectors: dict[str, Path | None] = dict.fromkeys([config.chosen, *others])
         calibration = (
-            Calibration.for_range(*config.render.part_px, inputs.diameters) if inputs.cad else Calibration(1, (0, 0))
+            Calibration.for_range(config.render.part_px, inputs.diameters) if inputs.cad else Calibration(1, (0, 0))
         )
         trainings = []
         for number in range(1, config.rounds + 1):

@@ -62,7 +62,7 @@ def _recipe(recipe: str | Path | ConfigDict) -> ConfigDict:
 
 
 def _fields(config: ConfigDict, prefix: str = "") -> dict[str, Any]:
-    fields = {}
+    fields: dict[str, Any] = {}
     for name, value in config.items():
         fields |= _fields(value, f"{prefix}{name}.") if isinstance(value, ConfigDict) else {prefix + name: value}
     return fields

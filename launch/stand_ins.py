@@ -72,6 +72,6 @@ def _write_photos(root: Path) -> None:
 
 def _through_a_camera(image: np.ndarray, seed: int) -> np.ndarray:
     """A warm, oversharpened and grainy look that the renderer never makes by itself."""
-    light = image * np.float32([1.12, 1.0, 0.82])
+    light = image * np.array([1.12, 1.0, 0.82], np.float32)
     light += 0.8 * (light - cv2.GaussianBlur(light, (0, 0), 2))
     return (light + np.random.default_rng(seed).normal(0, 4, (*image.shape[:2], 1))).clip(0, 255).astype(np.uint8)

@@ -112,7 +112,8 @@ def _translate_all(
         )
         return reason
 
-    chunks, reasons = list(_chunks(renders.frames)), {}
+    chunks = list(_chunks(renders.frames))
+    reasons: dict[str, str | None] = {}
     with (
         ThreadPoolExecutor(joblib.cpu_count()) as pool,
         tqdm(total=len(renders.frames), desc="Translating", unit="image", disable=None) as progress,

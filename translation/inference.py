@@ -45,7 +45,8 @@ class Translator:
         """Each result depends on its image and seed alone, and not on what it is batched with."""
         padded = [np.pad(x, [(0, -side % _BUCKET) for side in x.shape[:2]] + [(0, 0)], "symmetric") for x in images]
         noise = [_noise(image, seed) for image, seed in zip(padded, seeds, strict=True)]
-        by_shape, results = collections.defaultdict(list), {}
+        by_shape = collections.defaultdict(list)
+        results: dict[int, np.ndarray] = {}
         for index, image in enumerate(padded):
             by_shape[image.shape[:2]].append(index)
         for (height, width), indices in by_shape.items():

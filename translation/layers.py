@@ -1,6 +1,6 @@
 """The layers that the networks share. Weights are float32; a layer computes in the dtype of its input."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import flax.linen as nn
 import jax
@@ -80,7 +80,7 @@ class InstanceNorm(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         exact = x.astype(jnp.float32)
         if self.has_variable("moments", "of_image"):
-            mean, variance = self.get_variable("moments", "of_image")
+            mean, variance = cast(tuple[jax.Array, jax.Array], self.get_variable("moments", "of_image"))
         else:
             mean, variance = exact.mean((1, 2), keepdims=True), exact.var((1, 2), keepdims=True)
             if self.is_mutable_collection("moments") and not self.is_initializing():

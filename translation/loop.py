@@ -2,8 +2,6 @@
 
 import contextlib
 import logging
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,6 +15,7 @@ from .checkpoints import Checkpoints, diverged
 from .devices import map_step
 from .errors import TrainingError
 from .journal import Journal
+from .signals import stop_requests
 from .steps import State, Trainer, to_signed, to_uint8
 
 Batch = dict[str, np.ndarray]
@@ -41,7 +40,7 @@ def fit(
     with (
         contextlib.closing(Journal(workdir, start)) as journal,
         tqdm(initial=start, total=trainer.steps, desc="Training the translator", unit="step", disable=None) as progress,
-        _stop_requests() as stop,
+        stop_requests() as stop,
         _named_memory_errors(),
     ):
         recent, since = [], time.perf_counter()
@@ -64,7 +63,7 @@ def fit(
                 journal.grid(step, preview(state))
             if stopping:
                 log.info("Stopped and saved at step %d. The same command goes on from there.", step)
-                raise SystemExit(128 + stop[0])
+                break
 
 
 def _restore_or_init(trainer: Trainer, checkpoints: Checkpoints) -> tuple[int, State]:
@@ -88,19 +87,6 @@ def _previewer(trainer: Trainer, batch: Batch) -> Callable[[State], list[np.ndar
         return to_uint8(translated)
 
     return lambda state: [source, np.asarray(translate(trainer.translator_weights(state), source, noise)), real]
-
-
-@contextlib.contextmanager
-def _stop_requests() -> Iterator[list[int]]:
-    """Collects SIGTERM and Ctrl-C, so that the loop can save before it ends."""
-    received: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda caught, _: received.append(caught)) for number in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 @contextlib.contextmanager

@@ -26,7 +26,7 @@ class Method(NamedTuple):
 
 
 def build_method(name: str, settings: Mapping[str, Any], compute: Compute) -> Method:
-    return {"cycle": cycle, "anchored": anchored}[name](compute, **settings)
+    return cycle(compute, **settings) if name == "cycle" else anchored(compute, **settings)
 
 
 def cycle(

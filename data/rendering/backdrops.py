@@ -1,7 +1,6 @@
 """Floors for the renders: the user's photos with the parts taken out, and made-up ones. All are RGB uint8."""
 
 import string
-from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -28,15 +27,15 @@ def _cleared(frame: Frame, part_px: float) -> np.ndarray:
     sample = sample.crop(left, top, _MAX_SIDE, _MAX_SIDE)
     reach = 24
     small = sample.zoomed(min(reach / (0.8 * part_px), 1)).image
-    small = cv2.medianBlur(cv2.copyMakeBorder(small, *[reach] * 4, cv2.BORDER_REFLECT), 2 * reach + 1)
+    small = cv2.medianBlur(cv2.copyMakeBorder(small, reach, reach, reach, reach, cv2.BORDER_REFLECT), 2 * reach + 1)
     return cv2.resize(small[reach:-reach, reach:-reach], sample.size, interpolation=cv2.INTER_CUBIC)
 
 
-def random_backdrop(rng: np.random.Generator, size: tuple[int, int], photos: Sequence[np.ndarray]) -> np.ndarray:
+def random_backdrop(rng: np.random.Generator, size: tuple[int, int], photos: list[np.ndarray]) -> np.ndarray:
     if photos and rng.random() < _FROM_PHOTOS:
         floor = _window(rng, photos[rng.integers(len(photos))], size)
     else:
-        floor = np.full((size[1], size[0], 3), _colour(rng, ()), np.uint8)
+        floor = np.full((size[1], size[0], 3), _colour(rng, []), np.uint8)
     for _ in range(rng.choice([0, 0, 1, 3])):
         _draw_sheet(rng, floor, _colour(rng, photos))
     for _ in range(rng.choice([0, 0, 0, 1, 2])):
@@ -54,7 +53,7 @@ def _window(rng: np.random.Generator, photo: np.ndarray, size: tuple[int, int]) 
     return cv2.resize(photo[top : top + height, left : left + width], size)
 
 
-def _colour(rng: np.random.Generator, photos: Sequence[np.ndarray]) -> list[int]:
+def _colour(rng: np.random.Generator, photos: list[np.ndarray]) -> list[int]:
     if photos and rng.random() < 0.7:
         photo = photos[rng.integers(len(photos))]
         return photo[rng.integers(photo.shape[0]), rng.integers(photo.shape[1])].tolist()
@@ -77,11 +76,11 @@ def _draw_sheet(rng: np.random.Generator, floor: np.ndarray, colour: list[int]) 
         cv2.polylines(floor, [corners], True, colour, int(rng.integers(1, 5)), cv2.LINE_AA)
 
 
-def _draw_clutter(rng: np.random.Generator, floor: np.ndarray, photos: Sequence[np.ndarray]) -> None:
+def _draw_clutter(rng: np.random.Generator, floor: np.ndarray, photos: list[np.ndarray]) -> None:
     """A patch of overlapping shapes and print, so that the detector learns that not all detail is a part."""
     size = np.array(floor.shape[1::-1])
     centre, reach = rng.random(2) * size, rng.uniform(15, 60)
-    palette = [_colour(rng, photos if rng.random() < 0.3 else ()) for _ in range(5)] + [[20] * 3, [225] * 3]
+    palette = [_colour(rng, photos if rng.random() < 0.3 else []) for _ in range(5)] + [[20] * 3, [225] * 3]
     for radius in np.sort(reach * rng.uniform(0.2, 1, rng.integers(8, 45)) ** 2.5)[::-1]:
         spot, colour, kind = centre + rng.normal(0, reach / 1.5, 2), palette[rng.integers(7)], rng.random()
         if kind < 0.2:

@@ -15,7 +15,7 @@ class Camera:
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """Unit directions through (n, 2) image points."""
-        centred = (pixels.astype(np.float32) - np.float32(self.size) / 2) / np.float32(self.focal)
+        centred = (pixels.astype(np.float32) - np.array(self.size, np.float32) / 2) / np.float32(self.focal)
         return unit(centred @ self.axes[:2] + self.axes[2])
 
     def floor_points(self, pixels: np.ndarray) -> np.ndarray:
@@ -24,7 +24,10 @@ class Camera:
 
     def project(self, points: np.ndarray) -> np.ndarray:
         local = (points - self.position) @ self.axes.T
-        return local[:, :2] * (np.float32(self.focal) / np.maximum(local[:, 2:], 1e-3)) + np.float32(self.size) / 2
+        return (
+            local[:, :2] * (np.float32(self.focal) / np.maximum(local[:, 2:], 1e-3))
+            + np.array(self.size, np.float32) / 2
+        )
 
 
 def random_camera(

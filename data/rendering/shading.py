@@ -32,22 +32,23 @@ def random_lighting(rng: np.random.Generator, level: float) -> Lighting:
     direct = rng.uniform(0.1, 0.7)
     colours = tints[:3] * (level * direct * rng.dirichlet([4, 1, 1])[:, None] / 0.7)
     ambient, room = tints[3] * level * (1 - direct), rng.normal(0, 3, (3, 4))
-    return Lighting(*(a.astype("f") for a in (directions, colours, ambient)), rng.uniform(0.03, 0.35), room.astype("f"))
+    directions, colours, ambient, room = (a.astype(np.float32) for a in (directions, colours, ambient, room))
+    return Lighting(directions, colours, ambient, rng.uniform(0.03, 0.35), room)
 
 
 def shade_floor(rng: np.random.Generator, scene: Scene, lighting: Lighting, floor: np.ndarray) -> np.ndarray:
     """Darkens the backdrop where bodies hide the main lamp or the sky from it."""
     width, height = (-(-side // _SHADOW_CELL) for side in scene.camera.size)
     pixels = (np.mgrid[:height, :width][::-1].reshape(2, -1).T + 0.5) * _SHADOW_CELL
-    points = scene.camera.floor_points(pixels) - np.float32([0, 0, _OFFSET])
+    points = scene.camera.floor_points(pixels) - np.array([0, 0, _OFFSET], np.float32)
     scatter = rng.standard_normal((2, *points.shape), np.float32)
     lamp = scene.blocked(points, lighting.directions[0] + lighting.softness * 0.6 * scatter[0])
-    upwards = unit(scatter[1]) + np.float32([0, 0, 1])
-    sky = scene.blocked(points, upwards) / 2 + scene.blocked(points, upwards * np.float32([-1, -1, 1])) / 2
+    upwards = unit(scatter[1]) + np.array([0, 0, 1], np.float32)
+    sky = scene.blocked(points, upwards) / 2 + scene.blocked(points, upwards * np.array([-1, -1, 1], np.float32)) / 2
     total = lighting.ambient.mean() + lighting.colours.mean(axis=1) @ lighting.directions[:, 2]
     lamp_share = lighting.colours[0].mean() * lighting.directions[0, 2] / total
-    shade = cv2.GaussianBlur(np.float32(lamp).reshape(height, width), (0, 0), 0.6 + 4 * lighting.softness) * lamp_share
-    shade += cv2.GaussianBlur(np.float32(sky).reshape(height, width), (0, 0), 1.2) * (1 - lamp_share)
+    shade = cv2.GaussianBlur(lamp.astype("f").reshape(height, width), (0, 0), 0.6 + 4 * lighting.softness) * lamp_share
+    shade += cv2.GaussianBlur(sky.astype("f").reshape(height, width), (0, 0), 1.2) * (1 - lamp_share)
     return floor * (1 - rng.uniform(0.45, 0.95) * cv2.resize(shade, scene.camera.size))[..., None]
 
 

@@ -1,5 +1,8 @@
 """The `render` stage: a folder of CAD files to a folder of labelled images."""
 
+import os
+import threading
+import time
 from pathlib import Path
 
 import joblib
@@ -53,7 +56,9 @@ def render(
         backdrops = clear_photos(photos, part_px[1]) if photos else []
         renderer = Renderer(parts, make_distractors(), backdrops, size, look == "randomized", part_px, elevation, seed)
         chunks = [range(start, min(start + _CHUNK, count)) for start in range(0, count, _CHUNK)]
-        workers = joblib.Parallel(min(joblib.cpu_count(), len(chunks)), return_as="generator", max_nbytes="200K")
+        workers = joblib.Parallel(
+            min(joblib.cpu_count(), len(chunks)), return_as="generator", max_nbytes="200K", initializer=_end_with_parent
+        )
         with tqdm(total=count, desc="Rendering", unit="image", disable=None) as progress:
             for done in workers(joblib.delayed(_write)(renderer, chunk, partial.resolve()) for chunk in chunks):
                 progress.update(done)
@@ -77,6 +82,17 @@ def check_settings(
 
 def _is_range(pair: tuple[float, ...], least: float, most: float) -> bool:
     return len(pair) == 2 and least <= pair[0] <= pair[1] <= most
+
+
+def _end_with_parent() -> None:
+    """A worker whose parent was killed would wait for more work for minutes."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
 
 
 def _write(renderer: Renderer, indices: range, out: Path) -> int:

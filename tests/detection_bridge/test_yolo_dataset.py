@@ -14,6 +14,7 @@ def test_a_small_part_in_a_large_frame_keeps_its_size(tmp_path):
     write_tiled_dataset(tmp_path / "out", [read_dataset(tmp_path / "in")], ["cap", "pin"], 256)
     tiles = read_dataset(tmp_path / "out").frames
     assert {tile.size for tile in tiles} == {(256, 256)}
+    assert len(tiles) <= 8
     assert ("pin", 20, 20) in {(t.names[0], *(t.boxes[0, 2:] - t.boxes[0, :2]).round()) for t in tiles if t.names}
 
 

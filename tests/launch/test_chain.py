@@ -18,6 +18,21 @@ from cad2real.launch.cli import main
 
 torch = pytest.importorskip("torch")
 CLASSES = ["001", "<b>größe 'x'", "no"]
+RUN = """
+from cad2real.launch import run
+from ml_collections import ConfigDict
+job = {!r}
+run(**job | dict(config=ConfigDict(job["config"])))
+"""
+WATCH_THE_NETWORK = """
+import pathlib, sys
+def note(event, arguments=()):
+    if event in ("started", "socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"):
+        with pathlib.Path(__file__).with_name("events").open("a") as file:
+            print(event, *arguments, file=file)
+note("started")
+sys.addaudithook(note)
+"""
 
 
 def digests(*folders):
@@ -35,14 +50,23 @@ def job(cad, photos, tiny, tmp_path_factory):
     render(root / "cad", root / "test", count=3, size=64, part_px=(20, 30), seed=5)
     given = {"cad": root / "cad", "real": root / "photos", "test": root / "test"}
     before, arguments = digests(*given.values()), given | {"workdir": root / "work", "config": tiny()}
-    return SimpleNamespace(results=run(**arguments), arguments=arguments, before=before, work=root / "work")
+    (root / "sitecustomize.py").write_text(WATCH_THE_NETWORK)
+    job = {name: str(value) for name, value in arguments.items()} | {"config": tiny().to_dict()}
+    environment = os.environ | {"PYTHONPATH": str(root)}
+    subprocess.run([sys.executable, "-P", "-c", RUN.format(job)], env=environment, check=True)
+    results = json.loads((root / "work/results.json").read_text())
+    return SimpleNamespace(results=results, arguments=arguments, before=before, work=root / "work", root=root)
 
 
 def test_results_compare_the_detector_with_one_trained_on_renders_alone(job):
-    assert job.results == json.loads((job.work / "results.json").read_text())
     assert (job.results["chosen"], list(job.results["arms"])) == ("default", ["default", "randomized"])
     assert sorted(job.results["arms"]["randomized"]["per_class"]) == CLASSES
     assert {"render", "train", "translate", "detect"} <= job.results["seconds"].keys()
+
+
+def test_no_process_opens_a_connection(job):
+    events = (job.root / "events").read_text().splitlines()
+    assert (set(events), len(events) > 5) == ({"started"}, True)
 
 
 def test_the_inputs_are_untouched(job):
@@ -116,15 +140,16 @@ def test_a_change_redoes_only_what_depends_on_it(job, tiny, tmp_path):
     assert "Accuracy is unmeasured" in (work / "report.html").read_text()
 
 
-def test_a_killed_detector_goes_on_from_its_last_epoch(renders, tiny, tmp_path):
+def test_a_stopped_detector_saves_its_epoch_and_goes_on_from_it(renders, tiny, tmp_path):
     options = {"settings": tiny(detector__train__batch=2).detector.train.to_dict(), "updates": 52, "weights": "none"}
     program = (
         f"from cad2real.detection_bridge import detect; detect([{str(renders)!r}], {str(tmp_path)!r}, **{options!r})"
     )
     with subprocess.Popen([sys.executable, "-P", "-c", program]) as process:
-        while not list(tmp_path.glob("training-*/state.pt")) and process.poll() is None:
+        while not list(tmp_path.glob("training-*/ultralytics")) and process.poll() is None:
             time.sleep(0.02)
-        process.kill()
+        process.terminate()
+    assert process.returncode == 143
     assert not (tmp_path / "detector.pt").exists()
     first_epoch = next(tmp_path.rglob("results.csv")).read_text()
     assert len(detect([renders], tmp_path, **options)["losses"]["box"]) == 2

@@ -1,4 +1,5 @@
 import os
+import resource
 import shutil
 import signal
 
@@ -66,6 +67,18 @@ def test_a_torn_checkpoint_gives_way_to_the_one_before(trainer, finished, tmp_pa
     largest.write_bytes(largest.read_bytes()[:100])
     assert last_state(trainer, workdir)[0] == 4
     fit(trainer, batches(), workdir, 2, 1)
+    assert_same_run(trainer, workdir, finished)
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_usable(trainer, finished, tmp_path):
+    workdir, limits = shutil.copytree(finished, tmp_path / "full"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    state = last_state(trainer, workdir)[1]
+    resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, limits[1]))
+    try:
+        with pytest.raises(TrainingError, match="Free some space"):
+            Checkpoints(workdir).save(state._replace(step=state.step + 1), state.average)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert_same_run(trainer, workdir, finished)
 
 
