@@ -13,8 +13,8 @@ def get_config() -> ConfigDict:
     config.seed = 0
 
     config.render = {
-        "count": 1000,
-        "size": 256,
+        "count": 600,
+        "size": 384,
         "look": "randomized",
         "part_px": (16.0, 128.0),  # the length of a typical part in the photos, until it has been measured
         "elevation": (22.0, 90.0),
@@ -39,8 +39,8 @@ def get_config() -> ConfigDict:
         "updates": 1400,  # of the last round
         "train": {  # passed to Ultralytics; an epoch is 50 updates
             "model": "yolov8n.yaml",
-            "imgsz": 256,
-            "batch": 8,
+            "imgsz": 384,
+            "batch": 4,
             "optimizer": "Muon",
             "lr0": 0.01,
             "lrf": 0.02,
@@ -48,8 +48,7 @@ def get_config() -> ConfigDict:
             "weight_decay": 0.0005,
             "warmup_epochs": 1.0,
             "warmup_bias_lr": 0.0,
-            "mosaic": 1.0,
-            "close_mosaic": 4,
+            "mosaic": 0.0,  # its seams cut parts, which teaches the detector to box pieces
             "scale": 0.25,
             "hsv_h": 0.015,
             "hsv_s": 0.4,

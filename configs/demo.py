@@ -9,6 +9,6 @@ def get_config() -> ConfigDict:
     config.render.update(count=600, size=128, part_px=(20.0, 56.0))
     config.update(steps=200, checkpoint_every=100)
     config.detector.update(weights="none", updates=300)
-    config.detector.train.update(imgsz=128, batch=12, close_mosaic=2)
+    config.detector.train.update(imgsz=128, batch=12)
     config.scout.updates = 500
     return config

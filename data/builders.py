@@ -4,6 +4,7 @@ A record is a patch of a frame, a few crops wide, with points in it that are wor
 costs the same whether the camera gives 256 px or 4K.
 """
 
+import contextlib
 import functools
 import io
 import itertools
@@ -17,6 +18,7 @@ import cv2
 import joblib
 import numpy as np
 import tensorflow_datasets as tfds
+from etils import epath
 from tensorflow_datasets.core.dataset_builder import ShardBasedBuilder
 
 from .dataset import Dataset
@@ -33,6 +35,7 @@ class _Domain(ShardBasedBuilder, skip_registration=True):  # type: ignore[call-a
     """Written shard by shard: a `GeneratorBasedBuilder` holds 1 GB in memory, and needs TensorFlow beyond that."""
 
     VERSION = tfds.core.Version("1.0.0")
+    code_path = epath.Path(__file__)  # TFDS cannot work it out in an editable install of a namespace package
 
     def __init__(self, dataset: Dataset, crop: int, data_dir: Path) -> None:
         self._dataset, self._crop = dataset, crop
@@ -80,7 +83,8 @@ class RealDomain(_Domain):
 def prepare(builder: _Domain) -> Any:
     """Builds the records, unless they exist, and opens them for random access."""
     tfds.disable_progress_bar()
-    builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+    with contextlib.redirect_stdout(None):  # it prints that it is downloading, though it is not
+        builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
     return builder.as_data_source("train")
 
 

@@ -68,9 +68,11 @@ class Sample:
         """Paints over `boxes` and the shadows round them from their surroundings, but not over the boxes in `spare`."""
         margins = 3 + 0.15 * box_sides(boxes).min(axis=1, keepdims=True, initial=np.inf)
         hole = self.region(boxes + margins * [-1, -1, 1, 1])
-        if spare is not None:
-            hole &= ~self.region(spare)
-        return replace(self, image=_filled(self.image, hole)) if hole.any() else self
+        if not hole.any():
+            return self
+        spared = np.zeros_like(hole) if spare is None else self.region(spare)
+        filled = _filled(self.image, hole | spared)  # or a spared part's colour would bleed into the hole
+        return replace(self, image=np.where((hole & ~spared)[..., None], filled, self.image))
 
     def region(self, boxes: np.ndarray) -> np.ndarray:
         """Which pixels lie in any of `boxes`."""

@@ -17,7 +17,7 @@ _SCALE_PROBES = 12
 _MIN_BOXES = 5
 _BOX_PER_DIAMETER = 0.9  # the long side of a part's box, on average over its poses
 _SCALE_MARGIN = 1.3
-_LARGEST_PX = 160  # the largest class is shrunk to this, so that it fits in a 256 px tile
+_LARGEST_PX = 160  # the largest class is shrunk to this, so that it fits in a tile with room to spare
 
 
 class Calibration(NamedTuple):

@@ -38,7 +38,7 @@ def random_backdrop(rng: np.random.Generator, size: tuple[int, int], photos: lis
         floor = np.full((size[1], size[0], 3), _colour(rng, []), np.uint8)
     for _ in range(rng.choice([0, 0, 1, 3])):
         _draw_sheet(rng, floor, _colour(rng, photos))
-    for _ in range(rng.choice([0, 0, 0, 1, 2])):
+    for _ in range(rng.choice([0, 0, 1, 2, 3])):
         _draw_clutter(rng, floor, photos)
     return _weathered(rng, floor)
 
@@ -79,7 +79,7 @@ def _draw_sheet(rng: np.random.Generator, floor: np.ndarray, colour: list[int]) 
 def _draw_clutter(rng: np.random.Generator, floor: np.ndarray, photos: list[np.ndarray]) -> None:
     """A patch of overlapping shapes and print, so that the detector learns that not all detail is a part."""
     size = np.array(floor.shape[1::-1])
-    centre, reach = rng.random(2) * size, rng.uniform(15, 60)
+    centre, reach = rng.beta(0.5, 0.5, 2) * size, rng.uniform(15, 90)
     palette = [_colour(rng, photos if rng.random() < 0.3 else []) for _ in range(5)] + [[20] * 3, [225] * 3]
     for radius in np.sort(reach * rng.uniform(0.2, 1, rng.integers(8, 45)) ** 2.5)[::-1]:
         spot, colour, kind = centre + rng.normal(0, reach / 1.5, 2), palette[rng.integers(7)], rng.random()

@@ -13,6 +13,11 @@ class Camera:
     focal: float  # in pixels
     size: tuple[int, int]
 
+    @property
+    def px_per_unit(self) -> float:
+        """The scale at the origin, which is the centre of the view."""
+        return self.focal / float(np.linalg.norm(self.position))
+
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """Unit directions through (n, 2) image points."""
         centred = (pixels.astype(np.float32) - np.array(self.size, np.float32) / 2) / np.float32(self.focal)

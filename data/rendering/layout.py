@@ -13,6 +13,7 @@ from .camera import Camera
 _CELL_PX = 2.0
 _MAX_LEAN = np.radians(35)
 _TUMBLED = 0.06  # the share of parts in no resting pose, as if held or wedged
+_WHOLE = 0.85
 _DOWN = np.array([0.0, 0.0, -1.0])
 
 
@@ -32,7 +33,7 @@ class _Heap:
     def __init__(self, camera: Camera, margin: float) -> None:
         corners = camera.floor_points(np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * camera.size)[:, :2]
         self.origin, span = corners.min(axis=0) - margin, np.ptp(corners, axis=0) + 2 * margin
-        self.cell = max(_CELL_PX * float(np.linalg.norm(camera.position)) / camera.focal, span.max() / 1500, 0.02)
+        self.cell = max(_CELL_PX / camera.px_per_unit, span.max() / 1500, 0.02)
         self.heights = np.zeros((span / self.cell).astype(int) + 1, np.float32)
 
     def _cells(self, points: np.ndarray) -> np.ndarray:
@@ -55,7 +56,7 @@ def lay_out(rng: np.random.Generator, bodies: list[Body], camera: Camera) -> lis
     placed: list[Placed] = []
     for body in bodies:
         for _ in range(3):
-            spot = camera.floor_points(rng.uniform(0.03, 0.97, (1, 2)) * camera.size)[0]
+            spot = camera.floor_points(_random_pixel(rng, body, camera))[0]
             if placed and rng.random() < huddle:
                 other = placed[rng.integers(len(placed))]
                 spot[:2] = other.position[:2] + rng.normal(0, 0.35 * (body.diameter + other.body.diameter), 2)
@@ -64,6 +65,13 @@ def lay_out(rng: np.random.Generator, bodies: list[Body], camera: Camera) -> lis
                 placed.append(settled)
                 break
     return placed
+
+
+def _random_pixel(rng: np.random.Generator, body: Body, camera: Camera) -> np.ndarray:
+    """Mostly far enough from the rim to show the body whole: a detector that sees few whole parts boxes pieces."""
+    radius = body.diameter / 2 * camera.px_per_unit if body.name and rng.random() < _WHOLE else 0
+    margin = np.minimum(0.8 * radius, np.divide(camera.size, 2))
+    return rng.uniform(margin, camera.size - margin)[None]
 
 
 def _random_pose(rng: np.random.Generator, body: Body) -> Rotation:

@@ -18,8 +18,8 @@ from .tracing import SUPERSAMPLE, Scene, Surface
 
 _VIEWER_BACKGROUND = 0.8
 _MIN_PIXELS = 6
-_MIN_VISIBLE_BOX = 0.15  # of a part's whole box: a sliver at the rim or under a heap cannot be told from anything else
-_MAX_PARTS = 24  # in each 256×256 pixels
+_MIN_VISIBLE_BOX = 0.2  # of a part's whole box: a sliver at the rim or under a heap cannot be told from anything else
+_MAX_PARTS = 18  # in each 256×256 pixels
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Renderer:
     def _choose_bodies(self, rng: np.random.Generator, part_px: float) -> list[Body]:
         classes = list(self.parts.values())
         footprint = part_px**2 * np.mean([typical_diameter(variants) ** 2 for variants in classes])
-        room = np.prod(self.size) * min(0.7 / footprint, _MAX_PARTS / 256**2)
+        room = np.prod(self.size) * min(0.8 / footprint, _MAX_PARTS / 256**2)
         count = int(np.clip(np.ceil(room * rng.uniform(0.25, 1)), 1, 400))
         bodies = [
             group[rng.integers(len(group))] for group in (classes[i] for i in rng.integers(len(classes), size=count))

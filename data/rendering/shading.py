@@ -73,7 +73,7 @@ def shade_surface(scene: Scene, surface: Surface, material: Material, light: Lig
     spread = 0.5 * roughness**2 + 0.3 * light.softness**2 + 0.01
     glints = np.exp(np.maximum((mirrored @ light.directions.T - 1) / spread, -30)) * lamps / (0.1 + 2 * spread)
     patches = np.sin(mirrored @ light.room) @ np.full((light.room.shape[1], 1), 0.55, np.float32)
-    sky = light.ambient * np.exp(patches * (1 - roughness)) + glints @ light.colours
+    sky = (light.ambient + 0.3 * light.colours.sum(axis=0)) * np.exp(patches * (1 - roughness)) + glints @ light.colours
     above = np.clip(0.5 + mirrored[:, 2:] / (0.1 + 2 * roughness), 0, 1)
     mirror = above * sky + (1 - above) * ground
     mirror *= 1 - scene.blocked(origin, mirrored)[:, None] * (0.65 - 0.4 * roughness)
