@@ -36,7 +36,7 @@ def get_config() -> ConfigDict:
 
     config.detector = {
         "weights": "coco",  # or "none", or a .pt file
-        "updates": 1400,  # of the last round
+        "updates": 1500,  # of the last round
         "train": {  # passed to Ultralytics; an epoch is 50 updates
             "model": "yolov8n.yaml",
             "imgsz": 384,
@@ -60,7 +60,7 @@ def get_config() -> ConfigDict:
 
     # Each round but the last trains a scout, whose boxes on the photos guide the next round.
     config.rounds = 2
-    config.scout = {"updates": 1000, "sure": 0.4, "doubtful": 0.1, "measures_size": True}
+    config.scout = {"updates": 1100, "sure": 0.35, "doubtful": 0.1, "measures_size": True}
 
     # What each arm's detector trains on. The chosen one becomes detector.pt; the others are trained only with --test.
     config.arms = {"default": ("renders", "translated", "photos"), "untranslated": (), "baseline": ("renders",)}

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
-from .dataset import class_key
 from .errors import InputError, Problem, raise_if_fatal
 from .folders import PathLike, file_digest, key_of, list_files
+from .names import name_key
 
 CAD_SUFFIXES = frozenset({".3mf", ".glb", ".obj", ".ply", ".step", ".stl", ".stp"})
 MILLIMETRES = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4}
 MAX_TRIANGLES = 10_000_000
 MAX_CAD_BYTES = 2 << 30
-_SUSPECT_SIZE_RATIO = 16  # well under the 25.4 between inches and millimetres, as the parts differ in size too
+MAX_SIZE_RATIO = 16  # one image shows no more; and a mix of inches and millimetres makes 25.4
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def cad_files(path: PathLike) -> dict[Path, str]:
         raise InputError(f"{root} holds no CAD files. Export the parts as STL, OBJ, PLY, GLB, 3MF or STEP.")
     spelling: dict[str, str] = {}
     names = [file.stem if root in (file, file.parent) else file.relative_to(root).parts[0] for file in files]
-    return {file: spelling.setdefault(class_key(name), name.strip()) for file, name in zip(files, names, strict=True)}
+    return {file: spelling.setdefault(name_key(name), name.strip()) for file, name in zip(files, names, strict=True)}
 
 
 def cad_key(path: PathLike) -> str:
@@ -120,9 +120,9 @@ def _read_part(path: Path, name: str, assumed_unit: float) -> Part:
 def _face_colours(body: trimesh.Trimesh) -> np.ndarray:
     visual = body.visual
     if isinstance(visual, trimesh.visual.TextureVisuals):
-        colours = np.asarray(visual.to_color().vertex_colors if visual.uv is not None else [])
-        if colours.shape[:-1] == (len(body.vertices),):
-            return colours[body.faces, :3].mean(axis=1)
+        texture = getattr(visual.material, "image", None) or getattr(visual.material, "baseColorTexture", None)
+        if texture and visual.uv is not None:
+            return trimesh.visual.uv_to_color(visual.uv[body.faces].mean(axis=1), texture)[:, :3]
         return np.tile(visual.material.main_color[:3], (len(body.faces), 1))
     assert isinstance(visual, trimesh.visual.ColorVisuals)
     return visual.face_colors[:, :3] if visual.defined else np.full((len(body.faces), 3), 128)
@@ -131,8 +131,11 @@ def _face_colours(body: trimesh.Trimesh) -> np.ndarray:
 def _mixed_units(parts: list[Part]) -> list[Problem]:
     small, large = (pick(parts, key=lambda part: part.extents.max()) for pick in (min, max))
     ratio = large.extents.max() / small.extents.max()
-    if ratio < _SUSPECT_SIZE_RATIO or (small.states_unit and large.states_unit):
+    if ratio < MAX_SIZE_RATIO:
         return []
+    if small.states_unit and large.states_unit:
+        note = f"is {ratio:.0f} times the size of {small.path.name}, and is rendered at most {MAX_SIZE_RATIO} times."
+        return [Problem(str(large.path), f"{note} If one camera sees both, train a detector for each.")]
     suspect = large if small.states_unit else small
     note = (
         f"{large.path.name} is {ratio:.0f} times the size of {small.path.name}, so their units may differ. "

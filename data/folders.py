@@ -23,6 +23,11 @@ STAMP = ".cad2real.json"
 PathLike = str | os.PathLike[str]
 
 
+def input_root(path: PathLike) -> Path:
+    """A `data.yaml` stands for the folder that it is in."""
+    return Path(path).parent if Path(path).is_file() and Path(path).suffix.lower() in (".yaml", ".yml") else Path(path)
+
+
 def list_files(root: Path) -> list[Path]:
     """The files under `root`, sorted, less the hidden ones that systems leave about. Links are followed once."""
     if not root.exists():
@@ -58,7 +63,10 @@ def write_json(path: Path, value: Any) -> None:
 def write_whole(path: Path, content: bytes) -> None:
     """Replaces the file whole or not at all."""
     partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content)
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
     partial.replace(path)
 
 
@@ -80,7 +88,7 @@ def write_stamp(folder: Path, kind: str, **facts: Any) -> None:
 
 def check_outside(out: Path, inputs: Iterable[PathLike | None]) -> None:
     for source in filter(None, inputs):
-        if out.resolve().is_relative_to(Path(source).resolve()):
+        if out.resolve().is_relative_to(input_root(source).resolve()):
             raise InputError(f"{out} lies in the input {source}, which is never written to. Choose a place outside it.")
 
 
@@ -92,6 +100,13 @@ def check_output(out: Path, kind: str, inputs: Iterable[PathLike | None] = ()) -
     if holds_things and stamp.get("kind") != kind:
         raise InputError(f"{out} already holds other things, which are left alone. Choose a new or empty folder.")
     return stamp
+
+
+def check_replaceable(out: Path, kind: str, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Also refuses an earlier result that somebody has edited or added to."""
+    stamp = check_output(out, kind, inputs)
+    if "key" in stamp and (edited := sorted(_contents(out).items() - stamp["files"].items())):
+        raise InputError(f"{out / edited[0][0]} was added or edited since. Move {out} away, or use another folder.")
 
 
 @contextlib.contextmanager
@@ -123,17 +138,12 @@ def is_fresh(out: Path, key: str) -> bool:
 
 @contextlib.contextmanager
 def staged(out: Path, kind: str, key: str, inputs: Iterable[PathLike | None] = ()) -> Iterator[Path]:
-    """Yields a temporary folder whose content replaces that of `out` once it is whole.
-
-    An earlier result is replaced only if nobody has edited it or added to it.
-    """
+    """Yields a temporary folder whose content replaces that of `out` once it is whole."""
     inputs = [Path(source).resolve() for source in filter(None, inputs)]
-    stamp = check_output(out, kind, inputs)
+    check_replaceable(out, kind, inputs)
     if any(source.is_relative_to(out.resolve()) for source in inputs):
         raise InputError(f"{out} holds one of the inputs, so it cannot be replaced. Choose another folder.")
     with _locked(out):
-        if "key" in stamp and (edited := sorted(_contents(out).items() - stamp["files"].items())):
-            raise InputError(f"{out / edited[0][0]} was added or edited after {out} was written. Use another folder.")
         for leftover in out.glob(".partial-*"):
             shutil.rmtree(leftover, ignore_errors=True)
         partial = Path(tempfile.mkdtemp(prefix=".partial-", dir=out))  # new, as a killed run's workers may still write

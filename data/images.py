@@ -1,5 +1,6 @@
 """Image and video files to upright RGB uint8 arrays, and back."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -20,7 +21,9 @@ Image.MAX_IMAGE_PIXELS = None  # `decode` applies our own limit, with a remedy
 def decode(path: Path, video_frame: int | None = None) -> np.ndarray:
     """Upright RGB at the file's own depth, uint8 or uint16. What is transparent becomes white."""
     if video_frame is not None:
-        return _decode_video_frame(path, video_frame)
+        for frame in video_frames(path, video_frame):
+            return frame
+        raise OSError(f"frame {video_frame} is missing")
     with Image.open(path) as image:
         if image.width * image.height > MAX_PIXELS:
             raise InputError(f"it has {image.width}×{image.height} pixels, over the limit of {MAX_PIXELS:,}. Shrink it")
@@ -37,8 +40,9 @@ def decode(path: Path, video_frame: int | None = None) -> np.ndarray:
     return np.array(upright.convert("RGB"))
 
 
-def white_level(peak: int) -> int:
-    """The white of a camera whose 16-bit files reach `peak`: it may have 8, 10, 12, 14 or 16 bits."""
+def white_level(pixels: np.ndarray) -> int:
+    """The least white that a 16-bit frame's camera can have, at 8, 10, 12, 14 or 16 bits. Stuck pixels do not count."""
+    peak = np.quantile(pixels[::2, ::2], 0.9995)
     return next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if peak < 2**bits)
 
 
@@ -52,13 +56,11 @@ def video_frame_numbers(path: Path) -> list[int]:
     return np.linspace(0, max(count - 1, 0), np.clip(count, 1, VIDEO_FRAMES)).round().astype(int).tolist()
 
 
-def _decode_video_frame(path: Path, number: int) -> np.ndarray:
+def video_frames(path: Path, start: int = 0) -> Iterator[np.ndarray]:
     video = cv2.VideoCapture(str(path.resolve()))
-    video.set(cv2.CAP_PROP_POS_FRAMES, number)
-    found, frame = video.read()
-    if not found:
-        raise OSError(f"frame {number} does not decode")
-    return cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+    video.set(cv2.CAP_PROP_POS_FRAMES, start)
+    while (frame := video.read()[1]) is not None:
+        yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
 
 
 def read_mask(path: Path) -> np.ndarray:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,10 @@ from lxml import etree
 
 from .errors import Problem
 from .folders import read_json
+from .names import name_key
 
 MAX_LABEL_BYTES = 1 << 30
+_NOTES_SHOWN = 20
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "data.yaml", "dataset.yaml", "data.yml")
 _NOT_LABELS = ("readme", "license", "notes", "train", "val", "valid", "test", "trainval", "default", "labelmap")
 _PARSE_ERRORS = (ValueError, KeyError, TypeError, IndexError, AttributeError, etree.LxmlError, yaml.YAMLError, OSError)
@@ -49,7 +51,7 @@ def read_labels(files: list[Path], image_stems: set[str]) -> Labels:
     class_lists = [path for path in files if path.name.lower() in _CLASS_LISTS]
     names_in = functools.cache(_class_list)
     for path in files:
-        suffix, stem = path.suffix.lower(), path.stem.casefold()
+        suffix, stem = path.suffix.lower(), name_key(path.stem)
         try:
             if suffix in (".txt", ".xml", ".json") and path.stat().st_size > MAX_LABEL_BYTES:
                 raise ValueError(f"it is over the limit of {MAX_LABEL_BYTES >> 20} MiB")
@@ -66,7 +68,13 @@ def read_labels(files: list[Path], image_stems: set[str]) -> Labels:
                 _read_coco(path, labels)
         except _PARSE_ERRORS as error:
             cause = "not UTF-8 text" if isinstance(error, UnicodeError) else f"{type(error).__name__}: {error}"
-            labels.problems.append(Problem(str(path), f"cannot be read ({cause}). Mend or remove it.", fatal=True))
+            stray = suffix == ".txt" and stem not in image_stems and path not in class_lists
+            labels.problems.append(Problem(str(path), f"cannot be read as labels ({cause}).", fatal=not stray))
+    if class_lists or any(annotation.boxes for annotation in labels.annotations):
+        return labels
+    # No file here gave a box, so those that failed are a camera's logs and notes rather than broken labels.
+    if labels.problems:
+        return Labels(problems=[replace(problem, fatal=False) for problem in labels.problems[:_NOTES_SHOWN]])
     return labels
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.dataset import Frame
+from ..data.frames import Frame
 from ..data.sample import box_iou
 
 CONFIDENCE = 0.4  # where precision and recall are given, and where `watch` cuts off by default

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.dataset import Dataset, Frame, write_classes, write_sample
+from ..data.dataset import Dataset, write_classes, write_sample
 from ..data.folders import file_digest, is_fresh, key_of, read_json, staged, write_json
+from ..data.frames import Frame
+from ..data.rendering.backdrops import MAX_PHOTOS
 from ..data.sample import Sample, box_areas, box_overlaps, box_sides
 from .accuracy import Detections
 from .yolo_process import Detector, open_detector
@@ -15,6 +17,7 @@ from .yolo_process import Detector, open_detector
 _MAX_UNLABELLED = 300
 _SCALE_PROBES = 12
 _MIN_BOXES = 5
+_RIM_PX = 2
 _BOX_PER_DIAMETER = 0.9  # the long side of a part's box, on average over its poses
 _SCALE_MARGIN = 1.3
 _LARGEST_PX = 160  # the largest class is shrunk to this, so that it fits in a tile with room to spare
@@ -59,13 +62,14 @@ def prelabel(
         labels = {
             frame.name: Detections(frame.boxes, np.array(frame.names), np.ones(len(frame.names))) for frame in own
         }
-        others, found = photos.unlabelled().spread(_MAX_UNLABELLED), {}
+        others, found = photos.unlabelled().spread(_MAX_UNLABELLED if model else MAX_PHOTOS), {}
         if model and others:
             with open_detector(model) as detector:
                 probes = photos.unlabelled().spread(_SCALE_PROBES)
-                zoom = _best_zoom(detector, probes, sure) if measure and not assumed.boxes else assumed.zoom
+                zoom = _best_zoom(detector, probes, sure) if measure and not assumed.boxes else None
                 found = {frame.name: detector(frame.load().image, doubtful, zoom) for frame in others}
-        labels |= {name: _without_doubles(d.above(sure)) for name, d in found.items() if (d.scores >= sure).any()}
+        trusted = {frame.name: _trusted(found[frame.name], frame.size, sure) for frame in others if found}
+        labels |= {name: detections for name, detections in trusted.items() if len(detections.boxes)}
         calibration = (calibrate(list(labels.values()), diameters) if measure else None) or assumed
         with staged(out, "photos", key, inputs=[photos.root]) as partial:
             for frame in [*own, *others]:
@@ -101,8 +105,13 @@ def _covered(boxes: np.ndarray, by: np.ndarray) -> np.ndarray:
     return box_overlaps(boxes, by) > 0.85 * box_areas(boxes)[:, None]
 
 
-def _without_doubles(found: Detections) -> Detections:
-    """Drops a box that lies inside a surer one of its class, or round it: both then show the same part."""
+def _trusted(found: Detections, size: tuple[int, int], sure: float) -> Detections:
+    """The sure boxes that are clear of the photo's rim, where a glimpse of anything can pass for a part.
+
+    Of two boxes of one class, one inside the other, only the surer stays: both show the same part.
+    """
+    clear = (found.boxes[:, :2] > _RIM_PX).all(axis=1) & (found.boxes[:, 2:] < np.subtract(size, _RIM_PX)).all(axis=1)
+    found = found.select(clear).above(sure)
     inside = _covered(found.boxes, found.boxes)
     same = (inside | inside.T) & (found.names[:, None] == found.names) | (inside & inside.T)
     return found.select(~np.tril(same, -1).any(axis=1))

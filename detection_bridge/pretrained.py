@@ -8,21 +8,24 @@ from pathlib import Path
 import platformdirs
 
 from ..data.errors import InputError
-from ..data.folders import write_whole
+from ..data.folders import file_digest, write_whole
 
 _RELEASE = "https://github.com/ultralytics/assets/releases/download/v8.3.0"
 _TIMEOUT_S = 5
 log = logging.getLogger(__name__)
 
 
-def check_weights(choice: str) -> None:
-    if choice not in ("none", "coco") and not Path(choice).is_file():
+def weights_key(choice: str) -> str:
+    """Changes when the starting weights do."""
+    if choice in ("none", "coco"):
+        return choice
+    if not Path(choice).is_file():
         raise InputError(f"detector.weights is {choice!r}, which is no file. Give coco, none or a .pt file.")
+    return file_digest(Path(choice))
 
 
 def starting_weights(choice: str, architecture: str) -> Path | None:
     """`choice` is `none`, a file, or `coco`, which is fetched once and becomes `none` where it cannot be."""
-    check_weights(choice)
     if choice != "coco":
         return None if choice == "none" else Path(choice)
     weights = platformdirs.user_cache_path("cad2real") / f"{Path(architecture).stem}.pt"

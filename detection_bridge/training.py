@@ -8,11 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..data.dataset import Dataset, distinct_classes, read_dataset
+from ..data.dataset import Dataset, read_dataset
 from ..data.errors import InputError
 from ..data.folders import (
     PathLike,
-    file_digest,
     is_fresh,
     key_of,
     read_json,
@@ -21,10 +20,11 @@ from ..data.folders import (
     write_json,
     write_whole,
 )
+from ..data.names import distinct_classes
 from ..translation.signals import stop_requests
 from .accuracy import evaluate
-from .pretrained import starting_weights
-from .yolo_dataset import write_tiled_dataset
+from .pretrained import starting_weights, weights_key
+from .yolo_dataset import write_tiled_dataset, zoom_to_fit
 from .yolo_process import open_detector, require_ultralytics, start_worker
 
 _FAINTEST = 0.001  # mAP ranks every detection, however unsure
@@ -39,8 +39,9 @@ def detect(
     updates: int,
     weights: str = "coco",
     test: PathLike | None = None,
-    zoom: float = 1.0,
-    frame_side: int | None = None,
+    images: PathLike | None = None,
+    camera: Dataset | None = None,
+    zoom: float | None = None,
 ) -> dict[str, Any]:
     """Leaves `detector.pt`, `dataset/` and `results.json` in `workdir`, and returns the results. It resumes.
 
@@ -48,30 +49,33 @@ def detect(
         settings: arguments of Ultralytics' `train`. `imgsz` is the side of the tiles that images are cut into, and
             an epoch is 50 updates.
         weights: what to start from: `coco`, `none` or a file.
-        zoom: the scale of the training images, where the camera's frames are 1.
-        frame_side: the long side of the camera's frames, if the last training folder does not show it.
+        images: the pictures of any folder that has labels alone.
+        camera: frames like those that the detector will be shown; by default the last of `train`.
+        zoom: the scale that the training images have already, where the camera's is 1. Without it they are at the
+            camera's scale, and are shrunk here if their parts do not fit a tile.
     """
     require_ultralytics()
     workdir, started = Path(workdir), time.monotonic()
     if updates < 1:
         raise InputError(f"detector.updates is {updates}, but must be at least 1.")
-    sources = [read_dataset(folder).labelled() for folder in train]
+    sources = [read_dataset(folder, images).labelled() for folder in train]
     classes = distinct_classes(name for source in sources for name in source.classes)
     sources = [source.with_classes(classes) for source in sources]
-    held_out = read_test_set(test, classes, sources) if test else None
-    data_key = key_of([source.key for source in sources], settings["imgsz"])
-    side = frame_side or round(statistics.median(max(frame.size) for frame in sources[-1].frames) / zoom)
-    origin = file_digest(Path(weights)) if Path(weights).is_file() else weights
+    held_out = read_test_set(test, classes, sources, images) if test else None
+    camera, shrink = camera or sources[-1], 1.0 if zoom else zoom_to_fit(sources, settings["imgsz"])
+    side = round(statistics.median(max(frame.size) for frame in camera.frames))
+    viewing = {"zoom": zoom or shrink, "frame_side": side, "white": camera.white}
+    data_key = key_of([source.key for source in sources], settings["imgsz"], shrink)
     # Each set of inputs trains in a folder of its own, so that no training is ever thrown away.
-    training = workdir / f"training-{key_of(data_key, dict(settings), updates, origin, zoom, side)}"
+    training = workdir / f"training-{key_of(data_key, dict(settings), updates, weights_key(weights), viewing)}"
     model = workdir / "detector.pt"
 
-    with work_folder(workdir, "detector", inputs=[*train, test]):
+    with work_folder(workdir, "detector", inputs=[*train, test, images]):
         if not is_fresh(workdir / "dataset", data_key):
             with staged(workdir / "dataset", "dataset", data_key) as partial:
-                write_tiled_dataset(partial, sources, classes, settings["imgsz"])
+                write_tiled_dataset(partial, sources, classes, settings["imgsz"], shrink)
         if not (training / model.name).exists():
-            _train(training.resolve(), settings, updates, weights, zoom, side)
+            _train(training.resolve(), settings, updates, weights, viewing)
         write_whole(model, (training / model.name).read_bytes())
         results = {
             "chosen": "detector",
@@ -80,20 +84,20 @@ def detect(
             "updates": updates,
             "started_from": read_json(training / "start.json"),
             "losses": _losses(training),
+            "problems": [str(p) for dataset in (*sources, *filter(None, [held_out])) for p in dataset.problems],
         }
         write_json(workdir / "results.json", results)
     return results
 
 
-def _train(folder: Path, settings: Mapping[str, Any], updates: int, weights: str, zoom: float, side: int) -> None:
+def _train(folder: Path, settings: Mapping[str, Any], updates: int, weights: str, viewing: Mapping[str, float]) -> None:
     folder.mkdir(exist_ok=True)
     with start_worker() as worker:
         worker.call("check", settings=dict(settings))
-        start = None
+        start = starting_weights(weights, settings["model"])
         if (folder / "state.pt").exists():
             log.info("Resuming the detector's training.")
         else:
-            start = starting_weights(weights, settings["model"])
             write_json(folder / "start.json", start.name if start else "scratch")
         arguments = {**settings, "pretrained": str(start.resolve()) if start else False}
         data = folder.parent / "dataset/data.yaml"
@@ -106,8 +110,7 @@ def _train(folder: Path, settings: Mapping[str, Any], updates: int, weights: str
                 data=data,
                 folder=folder,
             )
-        worker.call("publish", folder=folder, out=folder / "partial.pt", zoom=zoom, frame_side=side)
-    (folder / "partial.pt").replace(folder / "detector.pt")
+        worker.call("publish", folder=folder, out=folder / "detector.pt", viewing=viewing)
 
 
 def _once_saved(state: Path, stop: list[int]) -> Callable[[], bool]:
@@ -126,20 +129,22 @@ def _once_saved(state: Path, stop: list[int]) -> Callable[[], bool]:
 def _losses(training: Path) -> dict[str, list[float]]:
     """The mean of each training loss in each epoch."""
     with (training / "ultralytics" / "results.csv").open() as file:
-        rows = {row["epoch"]: row for row in csv.DictReader(file) if all(row.values())}.values()
+        rows = {row["epoch"]: row for row in csv.DictReader(file) if row["train/cls_loss"]}.values()
     return {name: [float(row[f"train/{name}_loss"]) for row in rows] for name in ("box", "cls")}
 
 
-def read_test_set(folder: PathLike, classes: Sequence[str], seen: Sequence[Dataset]) -> Dataset:
+def read_test_set(
+    folder: PathLike, classes: Sequence[str], seen: Sequence[Dataset], images: PathLike | None
+) -> Dataset:
     """Labelled photos to score on. None of them may be among those `seen` in training."""
-    test = read_dataset(folder).labelled().with_classes(classes).labelled()
-    known = {frame.digest: frame for source in seen for frame in source.frames}
-    if shared := [frame for frame in test.frames if frame.digest in known]:
+    test = read_dataset(folder, images).labelled().with_classes(classes).labelled()
+    known = {frame.pixel_digest: frame for source in seen for frame in source.frames}
+    if shared := [frame for frame in test.frames if frame.pixel_digest in known]:
         raise InputError(
             f"{len(shared)} of the test photos are training photos too: {shared[0].path} is "
-            f"{known[shared[0].digest].path}. A score on them would mean nothing, so remove them from one side."
+            f"{known[shared[0].pixel_digest].path}. A score on them would mean nothing, so remove them from one side."
         )
-    return test
+    return test.with_white(max(source.white for source in seen))
 
 
 def score(model: PathLike, test: Dataset) -> dict[str, Any]:

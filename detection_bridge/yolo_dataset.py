@@ -6,13 +6,16 @@ from pathlib import Path
 
 import cv2
 import joblib
+import numpy as np
 import yaml
 
-from ..data.dataset import Dataset, Frame, write_classes, write_sample
-from ..data.sample import Sample
+from ..data.dataset import Dataset, write_classes, write_sample
+from ..data.frames import Frame
+from ..data.sample import Sample, box_sides
 
 _VAL_EVERY = 25
 _MIN_EMPTY_TILES = 2
+_LARGEST_SHARE = 0.6  # of a tile
 
 
 def write_data_yaml(root: Path, names: Sequence[str], classes: Sequence[str], val_among: int | None = None) -> None:
@@ -27,12 +30,14 @@ def write_data_yaml(root: Path, names: Sequence[str], classes: Sequence[str], va
     write_classes(root, classes)
 
 
-def write_tiled_dataset(root: Path, sources: Sequence[Dataset], classes: Sequence[str], tile: int) -> None:
+def write_tiled_dataset(
+    root: Path, sources: Sequence[Dataset], classes: Sequence[str], tile: int, zoom: float = 1.0
+) -> None:
     """Cuts every source into squares of one size. Ultralytics would otherwise resize each image, and its parts."""
 
     def write(name: str, frame: Frame) -> list[str]:
         sample = frame.load()
-        tiles = _worth_keeping(Sample(sample.image, sample.boxes, sample.names).tiles(tile))
+        tiles = _worth_keeping(Sample(sample.image, sample.boxes, sample.names).zoomed(zoom).tiles(tile))
         names = [f"{name}-{number}" for number in range(len(tiles))]
         for tile_name, piece in zip(names, tiles, strict=True):
             write_sample(root, tile_name, piece, classes)
@@ -46,6 +51,12 @@ def write_tiled_dataset(root: Path, sources: Sequence[Dataset], classes: Sequenc
     write_data_yaml(root, [name for names in written for name in names], classes, val_among=len(written[0]))
     with (root / "data.yaml").open("a") as file:
         file.write(f"# Train with imgsz={tile}, which keeps the parts at their size.\n")
+
+
+def zoom_to_fit(sources: Sequence[Dataset], tile: int) -> float:
+    """1, unless the parts are so large that tiles would show only pieces of them."""
+    boxes = np.concatenate([frame.boxes for source in sources for frame in source.frames])
+    return round(min(_LARGEST_SHARE * tile / float(np.percentile(box_sides(boxes).max(axis=1), 95)), 1), 3)
 
 
 def _worth_keeping(tiles: list[Sample]) -> list[Sample]:

@@ -22,6 +22,7 @@ import numpy as np
 
 from ..data.errors import InputError
 from ..data.folders import PathLike
+from ..translation.errors import TrainingError
 from .accuracy import Detections
 
 
@@ -39,16 +40,18 @@ class Worker:
 
     def call(self, method: str, until: Callable[[], bool] = lambda: False, **arguments: Any) -> Any:
         """Waits for the reply, or gives up with None once `until` holds."""
-        pickle.dump((method, arguments), self._requests)
-        self._requests.flush()
-        while not select.select([self._replies], [], [], 0.1)[0]:
-            if until():
-                return None
         try:
+            pickle.dump((method, arguments), self._requests)
+            self._requests.flush()
+            while not select.select([self._replies], [], [], 0.1)[0]:
+                if until():
+                    return None
             reply = pickle.load(self._replies)
-        except EOFError:
-            raise RuntimeError("The Ultralytics process ended early. Its last words, if any, are above.") from None
-        if isinstance(reply, InputError | OSError):
+        except (BrokenPipeError, EOFError):
+            with contextlib.suppress(BrokenPipeError):
+                self._requests.close()
+            raise TrainingError("The detector's process died. If nothing above says why, memory ran out.") from None
+        if isinstance(reply, Exception):
             raise reply
         return reply
 
@@ -81,7 +84,7 @@ class Detector:
 
     def __init__(self, worker: Worker, model: Path) -> None:
         self._worker = worker
-        self.classes: list[str] = worker.call("load", model=model.resolve())
+        self.classes, self.white = worker.call("load", model=model.resolve())
 
     def __call__(self, image: np.ndarray, confidence: float, zoom: float | None = None) -> Detections:
         """Finds parts in an RGB uint8 image. `zoom` overrides the scale that the detector stores."""

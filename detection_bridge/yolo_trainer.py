@@ -2,7 +2,10 @@
 
 import math
 import os
+import pickle
 import shutil
+import subprocess
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +18,13 @@ from ultralytics.nn.tasks import yaml_model_load
 from ultralytics.utils import RANK
 
 from ..data.errors import InputError
+from ..data.folders import write_whole
+from ..data.processes import end_with_parent
+from ..translation.errors import TrainingError
 from .muon import Muon
 
-STATE = "state.pt"
+STATE, _EARLIER_STATE = "state.pt", "earlier-state.pt"
+_MIN_BATCH_PER_GPU = 4  # batch norm sees one GPU's share alone
 UPDATES_PER_EPOCH = 50
 
 
@@ -45,6 +52,8 @@ class Trainer(DetectionTrainer):
 
     def _setup_train(self) -> None:
         super()._setup_train()
+        if RANK >= 0:  # each GPU's process has a session of its own
+            end_with_parent()
         self.train_loader.generator.manual_seed(self.args.seed + 1000 * self.start_epoch + RANK + 1)
         if self.device.type == "cpu":  # Ultralytics keeps this layout for GPUs, but a CPU gains a sixth from it
             self.model.to(memory_format=torch.channels_last)
@@ -65,8 +74,18 @@ class Trainer(DetectionTrainer):
     def save_model(self) -> bool:
         """Ultralytics overwrites its checkpoint in place, so a whole one is kept apart from it."""
         super().save_model()
-        self.last.replace(self.save_dir.parent / STATE)
+        state = self.save_dir.parent / STATE
+        if state.exists():
+            write_whole(state.with_name(_EARLIER_STATE), state.read_bytes())
+        write_whole(state, self.last.read_bytes())
+        for copy in (self.last, self.best):
+            copy.unlink(missing_ok=True)
         return True
+
+    def _handle_nan_recovery(self, epoch: int) -> bool:
+        if not self.loss.isfinite():
+            raise TrainingError("The detector diverged, and nothing was saved. Lower --config.detector.train.lr0.")
+        return False
 
     def validate(self) -> tuple[dict[str, float], float]:
         """Nothing is chosen by a score on synthetic images, so none is computed."""
@@ -74,6 +93,23 @@ class Trainer(DetectionTrainer):
 
     def final_eval(self) -> None:
         self._progress.close()
+
+
+def plainly_named(weights: Path | str) -> str:
+    """A temporary copy. Ultralytics drops apostrophes from a path, and then looks for the missing file online."""
+    return str(shutil.copyfile(weights, Path(tempfile.mkdtemp(dir=os.environ["YOLO_CONFIG_DIR"]), "weights.pt")))
+
+
+def _epochs_done(folder: Path) -> int:
+    """A torn state gives way to the one before it."""
+    while (folder / STATE).exists():
+        try:
+            return torch.load(folder / STATE, map_location="cpu", weights_only=False)["epoch"] + 1
+        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
+            (folder / STATE).replace(folder / "damaged-state.pt")
+            if (folder / _EARLIER_STATE).exists():
+                (folder / _EARLIER_STATE).replace(folder / STATE)
+    return 0
 
 
 def check(settings: dict[str, Any]) -> None:
@@ -89,7 +125,7 @@ def train(settings: dict[str, Any], updates: int, data: Path, folder: Path) -> N
     epochs = math.ceil(updates / UPDATES_PER_EPOCH)
     os.environ["CAD2REAL_EPOCH_LENGTH"] = str(math.ceil(updates / epochs))  # each GPU's process inherits it
     gpus = torch.cuda.device_count()
-    batch = math.ceil(settings["batch"] / max(gpus, 1)) * max(gpus, 1)
+    batch = max(math.ceil(settings["batch"] / gpus), _MIN_BATCH_PER_GPU) * gpus if gpus > 1 else settings["batch"]
     overrides = settings | {
         "data": str(data),
         "save_dir": str(folder / "ultralytics"),
@@ -99,14 +135,15 @@ def train(settings: dict[str, Any], updates: int, data: Path, folder: Path) -> N
         "close_mosaic": min(settings.get("close_mosaic", 0), epochs // 2),
         "device": ",".join(map(str, range(gpus))) or "cpu",
         "amp": "bf16" if gpus and torch.cuda.is_bf16_supported(including_emulation=False) else False,
+        "pretrained": settings["pretrained"] and plainly_named(settings["pretrained"]),
         "patience": 0,
         "val": False,
         "plots": False,
     }
-    if (folder / STATE).exists():
-        if torch.load(folder / STATE, map_location="cpu", weights_only=False)["epoch"] + 1 >= epochs:
-            return
-        overrides["resume"] = str(folder / STATE)
+    if (done := _epochs_done(folder)) >= epochs:
+        return
+    if done:
+        overrides["resume"] = plainly_named(folder / STATE)
     else:
         shutil.rmtree(folder / "ultralytics", ignore_errors=True)
     for cache in data.parent.glob("*.cache"):  # it may be torn
@@ -115,3 +152,7 @@ def train(settings: dict[str, Any], updates: int, data: Path, folder: Path) -> N
         Trainer(overrides=overrides).train()
     except torch.OutOfMemoryError as error:
         raise InputError("The detector ran out of GPU memory. Lower --config.detector.train.batch.") from error
+    except subprocess.CalledProcessError as error:
+        raise TrainingError(
+            "A GPU's process failed; see above. If memory ran out, lower the detector's batch."
+        ) from error

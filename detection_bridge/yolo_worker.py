@@ -1,5 +1,6 @@
 """The child process of `yolo_process`, and with `yolo_trainer` the only code that imports Ultralytics."""
 
+import io
 import os
 import pickle
 import queue
@@ -14,7 +15,9 @@ import torch
 import ultralytics
 
 from ..data.errors import InputError
+from ..data.folders import write_whole
 from ..data.sample import Sample
+from ..translation.errors import TrainingError
 from . import yolo_trainer
 
 FORMAT = 1
@@ -24,16 +27,17 @@ _NMS_IOU = 0.6
 
 
 class Session:
-    def load(self, model: Path) -> list[str]:
+    def load(self, model: Path) -> tuple[list[str], int]:
+        """Returns the classes, and the white of the camera's 16-bit frames."""
         try:
-            self._yolo = ultralytics.YOLO(model)
+            self._yolo = ultralytics.YOLO(yolo_trainer.plainly_named(model))
         except Exception as error:
             raise InputError(f"{model} is not a YOLO detector ({type(error).__name__}). Give a detector.pt.") from error
         self._stamp = (self._yolo.ckpt or {}).get("cad2real", {})
         if self._stamp.get("format", FORMAT) > FORMAT:
             raise InputError(f"{model} was written by a newer cad2real. Upgrade to open it.")
         self.predict(np.zeros((_STRIDE, _STRIDE, 3), np.uint8), 0.5, 1.0)  # the first call sets the network up
-        return list(self._yolo.names.values())
+        return list(self._yolo.names.values()), self._stamp.get("white", 0)
 
     def predict(self, image: np.ndarray, confidence: float, zoom: float | None) -> tuple[np.ndarray, ...]:
         whole = Sample(image)
@@ -53,16 +57,17 @@ class Session:
     def train(self, settings: dict[str, Any], updates: int, data: Path, folder: Path) -> None:
         yolo_trainer.train(settings, updates, data, folder)
 
-    def publish(self, folder: Path, out: Path, zoom: float, frame_side: int) -> None:
+    def publish(self, folder: Path, out: Path, viewing: dict[str, float]) -> None:
         """Saves the last weights alone. Their `imgsz` makes a plain `yolo predict` keep the parts' scale too."""
         state = torch.load(folder / yolo_trainer.STATE, map_location="cpu", weights_only=False)
         model = state["ema"].requires_grad_(False)
         here = ("data", "model", "name", "pretrained", "project", "resume", "save_dir")
         model.args = {key: value for key, value in state["train_args"].items() if key not in here}
-        model.args["imgsz"] = _whole_strides(frame_side * zoom)
+        model.args["imgsz"] = _whole_strides(viewing["frame_side"] * viewing["zoom"])
         kept = {key: state[key] for key in ("date", "version", "license", "docs")}
-        stamp = {"format": FORMAT, "zoom": zoom}
-        torch.save(kept | {"model": model, "epoch": -1, "train_args": model.args, "cad2real": stamp}, out)
+        stamp, content = {"format": FORMAT, **viewing}, io.BytesIO()
+        torch.save(kept | {"model": model, "epoch": -1, "train_args": model.args, "cad2real": stamp}, content)
+        write_whole(out, content.getvalue())
 
 
 def _whole_strides(side: float) -> int:
@@ -91,7 +96,7 @@ def main() -> None:
         method, arguments = requests.get()
         try:
             reply = getattr(session, method)(**arguments)
-        except (InputError, OSError) as error:
+        except (InputError, TrainingError, OSError) as error:
             reply = error
         sys.stdout.flush()
         pickle.dump(reply, replies)

@@ -7,7 +7,6 @@ pre-labels the photos for the next round; the first has no boxes but the user's 
 import contextlib
 import logging
 import shutil
-import statistics
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,12 +23,12 @@ from ..data.folders import PathLike
 from ..data.rendering.bodies import prepare_parts, typical_diameter
 from ..data.rendering.stage import check_settings, render
 from ..detection_bridge.prelabelling import Calibration, prelabel
-from ..detection_bridge.pretrained import check_weights
+from ..detection_bridge.pretrained import weights_key
 from ..detection_bridge.training import detect, read_test_set, score
 from ..detection_bridge.yolo_process import require_ultralytics, start_worker
 from .recipes import load_config
 from .report import write_report
-from .translator_stages import identity_of, train, translate
+from .translator_stages import check_batch, identity_of, train, translate
 
 _OUTPUTS = ("detector.pt", "dataset/data.yaml", "report.html", "results.json")
 log = logging.getLogger(__name__)
@@ -55,21 +54,25 @@ def run(
     cad: PathLike | None = None,
     source: PathLike | None = None,
     test: PathLike | None = None,
+    images: PathLike | None = None,
     config: ConfigDict | str = "default",
     notice: str = "",
 ) -> dict[str, Any]:
     """Leaves `detector.pt`, `dataset/`, `report.html` and `results.json` in `workdir`, and returns the results.
 
     Called again, it repeats only the stages that are unfinished or whose inputs changed. `source` gives labelled
-    renders in place of `cad`. `test` photos are only ever scored. `notice` is shown at the top of the report.
+    renders in place of `cad`. `test` photos are only ever scored. `images` has the pictures if `real` or `test` has
+    labels alone. `notice` is shown at the top of the report.
     """
-    config, workdir, given = load_config(config), Path(workdir), [cad, source, real, test]
+    config, workdir, given = load_config(config), Path(workdir), [cad, source, real, test, images]
     folders.check_output(workdir, "run", given)
-    inputs = _read_inputs(cad, source, real, test, config)
+    inputs = _read_inputs(cad, source, real, test, images, config)
     require_ultralytics()
-    key = folders.key_of(inputs.key, config.to_dict(), notice)
+    key = folders.key_of(inputs.key, config.to_dict(), weights_key(config.detector.weights), notice)
     with folders.work_folder(workdir, "run", given) as stamp:
         if stamp.get("finished") != key or not all((workdir / name).exists() for name in _OUTPUTS):
+            folders.check_replaceable(workdir / "dataset", "dataset")
+            check_batch(config)
             with start_worker() as worker:
                 worker.call("check", settings=config.detector.train.to_dict())
             folders.write_stamp(workdir, "run")
@@ -81,11 +84,15 @@ def run(
 
 
 def _read_inputs(
-    cad: PathLike | None, source: PathLike | None, real: PathLike, test: PathLike | None, config: ConfigDict
+    cad: PathLike | None,
+    source: PathLike | None,
+    real: PathLike,
+    test: PathLike | None,
+    images: PathLike | None,
+    config: ConfigDict,
 ) -> _Inputs:
     settings, renders = config.render, None
     check_settings(settings.count, (settings.size,) * 2, settings.look, settings.part_px, settings.elevation)
-    check_weights(config.detector.weights)
     if cad and not source:
         catalogue = read_cad(cad, settings.units).checked()
         diameters = {name: round(typical_diameter(bodies), 3) for name, bodies in prepare_parts(catalogue).items()}
@@ -95,8 +102,8 @@ def _read_inputs(
         diameters, problems, key = dict.fromkeys(renders.classes, 1.0), renders.problems, renders.key
     else:
         raise InputError("Give either --cad, the parts' CAD files, or --source, labelled renders of them.")
-    photos = read_dataset(real).checked().with_classes(list(diameters))
-    held_out = read_test_set(test, list(diameters), [photos, *filter(None, [renders])]) if test else None
+    photos = read_dataset(real, images).checked().with_classes(list(diameters), for_training=True)
+    held_out = read_test_set(test, list(diameters), [photos, *filter(None, [renders])], images) if test else None
     problems += photos.problems + (held_out.problems if held_out else ())
     for problem in problems:
         log.warning("%s", problem)
@@ -130,7 +137,7 @@ class _Chain:
                 translator, gate = self._translate(folder, renders)
                 sources["translated"] = folder / "translated"
             updates = config.detector.updates if is_last else config.scout.updates
-            detectors = self._train_arms(folder, sources, detectors, updates, calibration.zoom)
+            detectors = self._train_arms(folder, sources, detectors, updates, calibration.zoom if inputs.cad else None)
             trainings.append(folders.read_json(folder / f"detector-{config.chosen}" / "results.json"))
         self._publish(folder / f"detector-{config.chosen}")
         with self._stage("score"):
@@ -143,6 +150,7 @@ class _Chain:
             "seconds": self.seconds,
             "trained_on": {self._name(arm): [use for use in config.arms[arm] if use in sources] for arm in detectors},
             "classes": list(inputs.diameters),
+            "photos": {"given": len(inputs.photos.frames), "used": len(read_dataset(folder / "photos").frames)},
             "test_photos": len(inputs.test.frames) if inputs.test else 0,
             "calibration": calibration._asdict(),
             "gate": {"kept": gate["kept"], "rejected": len(gate["rejected"])},
@@ -206,10 +214,9 @@ class _Chain:
             return translator, translate(translator, renders, folder / "translated")
 
     def _train_arms(
-        self, folder: Path, sources: dict[str, Path], before: dict[str, Path | None], updates: int, zoom: float
+        self, folder: Path, sources: dict[str, Path], before: dict[str, Path | None], updates: int, zoom: float | None
     ) -> dict[str, Path | None]:
         """Every arm gets the same updates. Arms that have had the same data so far share one detector."""
-        side = round(statistics.median(max(frame.size) for frame in self.inputs.photos.frames))
         settings = self.config.detector.train.to_dict() | {"seed": self.config.seed}
         trained: dict[Any, Path] = {}
         after: dict[str, Path | None] = {}
@@ -218,7 +225,15 @@ class _Chain:
             if data and (data, start) not in trained:
                 out, weights = folder / f"detector-{arm}", str(start or self.config.detector.weights)
                 with self._stage("detect", f"Training the {self._name(arm)} detector for {updates} updates"):
-                    detect(data, out, settings=settings, updates=updates, weights=weights, zoom=zoom, frame_side=side)
+                    detect(
+                        data,
+                        out,
+                        settings=settings,
+                        updates=updates,
+                        weights=weights,
+                        zoom=zoom,
+                        camera=self.inputs.photos,
+                    )
                 trained[data, start] = out / "detector.pt"
             after[arm] = trained.get((data, start))
         return after

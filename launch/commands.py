@@ -54,6 +54,8 @@ def _finished(results: Mapping[str, Any], workdir: str) -> Outcome:
 
 
 def _run(config: Any, part_px: str | None, units: str, **folders: Any) -> Outcome:
+    if folders["source"] and (part_px or units):
+        raise InputError("--part_px and --units apply to --cad. Renders from --source are used as they are.")
     fixed = {"render.part_px": _numbers("part_px", part_px), "scout.measures_size": False} if part_px else {}
     config = launch.load_config(config, fixed | ({"render.units": units} if units else {}))
     return _finished(launch.run(config=config, **folders), folders["workdir"])
@@ -87,12 +89,14 @@ def _translate(**options: Any) -> Outcome:
     return Outcome(gate, [counts, f"The dataset is in {options['out']}."])
 
 
-def _detect(config: Any, train: str, test: str | None, workdir: str) -> Outcome:
+def _detect(config: Any, train: str, workdir: str, **options: Any) -> Outcome:
     folders = [train] if Path(train).exists() else train.split(",")
     detector, settings = config.detector, config.detector.train.to_dict() | {"seed": config.seed}
     results = detection_bridge.detect(
-        folders, workdir, settings=settings, updates=detector.updates, weights=detector.weights, test=test
+        folders, workdir, settings=settings, updates=detector.updates, weights=detector.weights, **options
     )
+    for problem in results["problems"]:
+        log.warning("%s", problem)
     return Outcome(results, [*_scores(results), f"Detector: {Path(workdir, 'detector.pt')}"])
 
 
@@ -123,6 +127,7 @@ def _config(default: str | None) -> Flag:
 _CAD = "a CAD file, a folder of them (one class each), or a folder of class folders"
 _WORKDIR = _needed("where the results go; the same command resumes from it")
 _TEST = Flag("labelled photos, which are only ever scored")
+_IMAGES = Flag("the pictures, if they lie apart from their labels")
 _UNITS = Flag("the unit of CAD files that state none: mm, cm, m, in, or FILE=UNIT,...", "")
 _PART_PX = "LOW,HIGH: the length in pixels of a typical part"
 
@@ -134,6 +139,7 @@ COMMANDS = {
             "source": Flag("labelled renders, in place of --cad"),
             "real": _needed("photos from the camera; they need no labels"),
             "test": _TEST,
+            "images": _IMAGES,
             "workdir": _WORKDIR,
             "part_px": Flag(f"{_PART_PX} in the photos; measured if not given"),
             "units": _UNITS,
@@ -149,7 +155,7 @@ COMMANDS = {
     "inspect": Command(
         "Shows what is read in a dataset or CAD path, and what is wrong with it.",
         {
-            "images": Flag("the pictures, if they lie apart from the labels"),
+            "images": _IMAGES,
             "sheet": Flag("a .png or .jpg file to write a contact sheet with boxes to"),
             "units": _UNITS,
         },
@@ -192,16 +198,17 @@ COMMANDS = {
         {
             "train": _needed("labelled folders, as A,B"),
             "test": _TEST,
+            "images": _IMAGES,
             "workdir": _WORKDIR,
             "config": _config("default"),
         },
         _detect,
     ),
     "watch": Command(
-        "Runs a detector on a folder, and prints one JSON line a frame.",
+        "Runs a detector on a folder or video, and prints one JSON line a frame.",
         {
             "model": _needed("a detector.pt"),
-            "source": _needed("a folder of images"),
+            "source": _needed("a folder of images, or a video"),
             "confidence": Flag("the lowest score to report", 0.4),
             "out": Flag("a new folder for the frames with their boxes drawn"),
         },

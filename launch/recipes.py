@@ -1,6 +1,5 @@
 """Finds a config by name or path, applies overrides, and checks it."""
 
-import ast
 import difflib
 import importlib
 import pkgutil
@@ -9,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import yaml
 from ml_collections import ConfigDict
 
 from .. import configs
@@ -34,13 +34,17 @@ def load_config(recipe: str | Path | ConfigDict = "default", overrides: Mapping[
     config = ConfigDict(_recipe(recipe).to_dict()).lock()
     for name, value in (overrides or {}).items():
         fields = _fields(config)
+        if name not in fields and name.startswith("detector.train."):  # Ultralytics checks these
+            with config.unlocked():
+                config.detector.train[name.removeprefix("detector.train.")] = yaml.safe_load(str(value))
+            continue
         if name not in fields:
             close = difflib.get_close_matches(name, fields, n=1)
             hint = f"Did you mean {close[0]}?" if close else "docs/recipes.md lists the fields."
             raise InputError(f"The config has no field {name}. {hint}")
         try:
             config.update_from_flattened_dict({name: _like(fields[name], value)})
-        except (ValueError, TypeError, SyntaxError):
+        except (ValueError, TypeError):
             raise InputError(
                 f"{value!r} does not suit the field {name}, whose value is like {fields[name]!r}."
             ) from None
@@ -76,7 +80,7 @@ def _like(current: Any, value: Any) -> Any:
     if isinstance(current, tuple):
         items = [item.strip("'\" ") for item in value.strip("()[]").split(",") if item.strip()]
         return tuple(map(type(current[0]) if current else str, items))
-    return ast.literal_eval(value)
+    return type(current)(value)
 
 
 def _check(config: ConfigDict) -> None:

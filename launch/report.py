@@ -58,7 +58,6 @@ def write_report(workdir: Path, results: Mapping[str, Any], photos: Dataset) -> 
             for name, reason in list(reasons.items())[:_REJECTED]
         ],
         curves=_curves(read_metrics(folders["translator"]), results["detector_rounds"]),
-        photo_count=len(photos.frames),
         labelled_count=sum(frame.labelled for frame in photos.frames),
     )
     write_whole(workdir / "report.html", page.encode(errors="replace"))

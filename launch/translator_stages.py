@@ -15,9 +15,10 @@ from tqdm import tqdm
 
 from .. import translation
 from ..data import folders
-from ..data.dataset import Dataset, Frame, read_dataset, write_sample
+from ..data.dataset import Dataset, read_dataset, write_sample
 from ..data.errors import InputError
 from ..data.folders import PathLike
+from ..data.frames import Frame
 from ..data.images import write_image
 from ..data.sample import Sample
 from ..detection_bridge.gate import reason_to_reject
@@ -36,6 +37,11 @@ def make_trainer(config: ConfigDict) -> "translation.Trainer":
     return translation.Trainer(method, config.steps, **{name: config[name] for name in _TRAINER_FIELDS})
 
 
+def check_batch(config: ConfigDict) -> None:
+    configure_jax()
+    translation.check_divides(config.batch_size)
+
+
 def identity_of(config: ConfigDict, source: Dataset, real: Dataset) -> dict[str, Any]:
     """What must stay the same for a run to be resumed. Its length and its logging may change."""
     settings = {name: config[name] for name in ("method", *_TRAINER_FIELDS)}
@@ -47,6 +53,7 @@ def train(source: PathLike, real: PathLike, workdir: PathLike, config: ConfigDic
     config, workdir = load_config(config), Path(workdir)
     renders, photos = read_dataset(source).checked(), read_dataset(real).checked()
     identity = identity_of(config, renders, photos)
+    check_batch(config)
     with folders.work_folder(workdir, "translator", inputs=[source, real]) as stamp:
         from ..data import builders, pipeline  # TFDS and Grain take seconds to import
 
@@ -75,7 +82,7 @@ def translate(model: PathLike, source: PathLike, out: PathLike, *, gate: bool = 
     """
     model, out = Path(model), Path(out)
     identity = folders.read_stamp(model).get("identity")
-    saved = sorted(path.name for path in (model / "checkpoints").glob("*") if path.name.isdigit())
+    saved = [folders.file_digest(f) for f in sorted(model.glob("checkpoints/*[0-9]/translator/**/*")) if f.is_file()]
     if not identity or not saved:
         raise InputError(f"{model} holds no trained translator. Give the --workdir of `cad2real train`.")
     renders = read_dataset(source).checked()

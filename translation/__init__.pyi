@@ -1,3 +1,4 @@
+from .devices import check_divides as check_divides
 from .errors import TrainingError as TrainingError
 from .inference import Translator as Translator
 from .layers import choose_compute as choose_compute

@@ -24,7 +24,6 @@ class Checkpoints:
         options = ocp.CheckpointManagerOptions(
             max_to_keep=2,
             create=writing,
-            read_only=not writing,
             cleanup_tmp_directories=writing,
             enable_async_checkpointing=False,
         )
@@ -50,12 +49,11 @@ class Checkpoints:
     def restore(self, item: str, like: Any) -> tuple[int, Any]:
         """The newest `item` that is whole, with its step. `like` gives the shapes."""
         template = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), like)
+        wanted = ocp.args.Composite(**{item: ocp.args.StandardRestore(template)})
         for step in reversed(self.steps()):
             try:
                 with self._manager(writing=False) as manager:
-                    return step, manager.restore(
-                        step, ocp.args.Composite(**{item: ocp.args.StandardRestore(template)})
-                    )[item]
+                    return step, manager.restore(step, args=wanted)[item]
             except Exception as error:  # a torn file surfaces as whatever its parser raises
                 log.warning("%s is damaged (%s), and is passed over.", self._folder / str(step), type(error).__name__)
         raise TrainingError(f"{self._folder} holds no checkpoint that can be read. Train again in a new --workdir.")

@@ -97,7 +97,8 @@ class Trainer:
         return state._replace(discriminator=weights, discriminator_optimiser=optimiser), loss
 
     def _update(self, weights: Params, optimiser: optax.OptState, gradients: Params) -> tuple[Any, optax.OptState]:
-        updates, optimiser = self.optimiser.update(gradients, optimiser)
+        with jax.numpy_dtype_promotion("standard"):  # Optax mixes its integer count with floats
+            updates, optimiser = self.optimiser.update(gradients, optimiser)
         return optax.apply_updates(weights, updates), optimiser
 
     def _key(self, state: State, purpose: int) -> jax.Array:

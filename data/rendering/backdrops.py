@@ -5,30 +5,36 @@ import string
 import cv2
 import numpy as np
 
-from ..dataset import Dataset, Frame
+from ..dataset import Dataset
+from ..frames import Frame
+from ..sample import Sample
 
-_MAX_PHOTOS = 80
+MAX_PHOTOS = 80
 _MAX_SIDE = 1536
+_WINDOW_SHARE = 0.25  # of the photo's long side, at least
+_REACH = 24  # of the median, on a shrunken copy
 _FROM_PHOTOS = 0.85
 
 
 def clear_photos(photos: Dataset, part_px: float) -> list[np.ndarray]:
     """Some of the photos, with nothing left of parts whose typical length is up to `part_px`."""
-    return [_cleared(frame, part_px) for frame in photos.spread(_MAX_PHOTOS)]
+    return [_cleared(frame, part_px) for frame in photos.spread(MAX_PHOTOS)]
 
 
 def _cleared(frame: Frame, part_px: float) -> np.ndarray:
     sample = frame.load()
-    left, top = (max(side - _MAX_SIDE, 0) // 2 for side in sample.size)
     if frame.labelled:
+        left, top = (max(side - _MAX_SIDE, 0) // 2 for side in sample.size)
         return sample.erased(sample.boxes).crop(left, top, _MAX_SIDE, _MAX_SIDE).image.copy()
     # With no boxes, anything might be a part. A median wipes out whatever fills under half of its window, and keeps
-    # the colours of larger things and the straight edges between them. Mirrored borders keep that true at the rim.
-    sample = sample.crop(left, top, _MAX_SIDE, _MAX_SIDE)
-    reach = 24
-    small = sample.zoomed(min(reach / (0.8 * part_px), 1)).image
-    small = cv2.medianBlur(cv2.copyMakeBorder(small, reach, reach, reach, reach, cv2.BORDER_REFLECT), 2 * reach + 1)
-    return cv2.resize(small[reach:-reach, reach:-reach], sample.size, interpolation=cv2.INTER_CUBIC)
+    # the colours of larger things and the straight edges between them. A border of the usual colour keeps it so.
+    # The window grows with the photo, whose parts may be far larger than `part_px` supposes.
+    reach = max(0.8 * part_px, _WINDOW_SHARE * max(sample.size) / 2)
+    small = sample.zoomed(min(_REACH / reach, 1)).image
+    usual = np.median(small, axis=(0, 1)).tolist()
+    small = cv2.copyMakeBorder(small, _REACH, _REACH, _REACH, _REACH, cv2.BORDER_CONSTANT, value=usual)
+    small = cv2.medianBlur(small, 2 * _REACH + 1)[_REACH:-_REACH, _REACH:-_REACH]
+    return Sample(small).zoomed(min(max(sample.size), _MAX_SIDE) / max(small.shape[:2])).image
 
 
 def random_backdrop(rng: np.random.Generator, size: tuple[int, int], photos: list[np.ndarray]) -> np.ndarray:

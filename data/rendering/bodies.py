@@ -9,11 +9,11 @@ import trimesh
 from scipy.spatial import ConvexHull, KDTree
 from scipy.spatial.distance import pdist
 
-from ..cad import Catalogue
+from ..cad import MAX_SIZE_RATIO, Catalogue
 
 _MAX_FACES = 6000  # more than a part of a few hundred pixels can show
 _CREASE = np.cos(np.radians(35))
-_MAX_SIZE_RATIO = 4.0
+_SPREAD = MAX_SIZE_RATIO**0.5
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,11 @@ def prepare_parts(catalogue: Catalogue) -> dict[str, list[Body]]:
     bodies = [make_body(part.name, part.vertices, part.faces, part.colours) for part in catalogue.parts]
     classes = {name: [body for body in bodies if body.name == name] for name in catalogue.classes}
     typical = np.exp(np.median([np.log(typical_diameter(variants)) for variants in classes.values()]))
+    smallest, largest = (pick(body.diameter for body in bodies) for pick in (min, max))
+    if largest <= MAX_SIZE_RATIO * smallest:  # then no part need change its proportion to the others
+        typical = np.clip(typical, largest / _SPREAD, smallest * _SPREAD)
     return {
-        name: [
-            b.scaled(np.clip(b.diameter / typical, 1 / _MAX_SIZE_RATIO, _MAX_SIZE_RATIO) / b.diameter) for b in group
-        ]
+        name: [b.scaled(np.clip(b.diameter / typical, 1 / _SPREAD, _SPREAD) / b.diameter) for b in group]
         for name, group in classes.items()
     }
 

@@ -1,8 +1,6 @@
 """The `render` stage: a folder of CAD files to a folder of labelled images."""
 
-import os
-import threading
-import time
+import logging
 from pathlib import Path
 
 import joblib
@@ -12,6 +10,7 @@ from ..cad import cad_key, read_cad
 from ..dataset import read_dataset, write_classes, write_sample
 from ..errors import InputError
 from ..folders import PathLike, is_fresh, key_of, staged
+from ..processes import end_with_parent
 from .backdrops import clear_photos
 from .bodies import make_distractors, prepare_parts
 from .renderer import Renderer
@@ -20,6 +19,7 @@ PART_PX = (16.0, 128.0)
 ELEVATION = (22.0, 90.0)
 MAX_SIDE = 4096
 _CHUNK = 25
+log = logging.getLogger(__name__)
 
 
 def render(
@@ -51,13 +51,16 @@ def render(
     key = key_of(cad_key(cad), photos and photos.key, count, size, look, part_px, elevation, units, seed)
     if is_fresh(out, key):
         return out
-    parts = prepare_parts(read_cad(cad, units).checked())
+    catalogue = read_cad(cad, units).checked()
+    for problem in (*catalogue.problems, *(photos.problems if photos else ())):
+        log.warning("%s", problem)
+    parts = prepare_parts(catalogue)
     with staged(out, "renders", key, inputs=[cad, real]) as partial:
         backdrops = clear_photos(photos, part_px[1]) if photos else []
         renderer = Renderer(parts, make_distractors(), backdrops, size, look == "randomized", part_px, elevation, seed)
         chunks = [range(start, min(start + _CHUNK, count)) for start in range(0, count, _CHUNK)]
         workers = joblib.Parallel(
-            min(joblib.cpu_count(), len(chunks)), return_as="generator", max_nbytes="200K", initializer=_end_with_parent
+            min(joblib.cpu_count(), len(chunks)), return_as="generator", max_nbytes="200K", initializer=end_with_parent
         )
         with tqdm(total=count, desc="Rendering", unit="image", disable=None) as progress:
             for done in workers(joblib.delayed(_write)(renderer, chunk, partial.resolve()) for chunk in chunks):
@@ -82,17 +85,6 @@ def check_settings(
 
 def _is_range(pair: tuple[float, ...], least: float, most: float) -> bool:
     return len(pair) == 2 and least <= pair[0] <= pair[1] <= most
-
-
-def _end_with_parent() -> None:
-    """A worker whose parent was killed would wait for more work for minutes."""
-
-    def watch(parent: int) -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
 
 
 def _write(renderer: Renderer, indices: range, out: Path) -> int:

@@ -156,3 +156,35 @@ def test_what_is_written_reads_back(tmp_path_factory, name, seed):
     assert loaded.names == (name,)
     np.testing.assert_allclose(loaded.boxes, sample.boxes, atol=1e-3)
     np.testing.assert_array_equal(loaded.image, sample.image)
+
+
+@pytest.mark.parametrize("lost", [{"day1/1.jpg": b"torn"}, {"day1/2.jpg": 5, "day1/2.txt": ROW}])
+def test_a_label_whose_photo_is_lost_does_not_land_on_a_namesake(tmp_path, lost):
+    frames = read_dataset(folder(tmp_path, {"day1/1.txt": ROW, "day2/1.jpg": 9} | lost)).frames
+    assert (frames[-1].name, frames[-1].labelled) == ("day2/1", False)
+
+
+def test_a_part_under_another_name_is_not_taught_as_background(tmp_path):
+    files = {"a.png": 1, "a.txt": ROW, "b.png": 2, "b.txt": "1" + ROW[1:], "classes.txt": "nut\npin"}
+    frames = read_dataset(folder(tmp_path, files)).with_classes(["hex nut", "pin"], for_training=True).frames
+    assert [(frame.labelled, frame.names) for frame in frames] == [(False, ()), (True, ("pin",))]
+
+
+def test_the_untouched_images_of_a_half_done_export_are_unlabelled(tmp_path):
+    coco = {"images": [{"id": i, "file_name": f"{i}.png"} for i in range(8)], "categories": [{"id": 1, "name": "nut"}]}
+    coco["annotations"] = [{"image_id": 0, "category_id": 1, "bbox": [10, 7.5, 20, 5]}]
+    dataset = read_dataset(folder(tmp_path, {f"{i}.png": i for i in range(8)} | {"coco.json": json.dumps(coco)}))
+    assert [frame.labelled for frame in dataset.frames] == [True] + [False] * 7
+    assert "7 images" in str(dataset.problems[0])
+
+
+def test_a_cameras_other_files_neither_stop_a_run_nor_count_as_labels(tmp_path):
+    files = {"1.png": 1, "1.txt": "exposure=5", "1.MOV": b"live", "log.json": "{}\n{}", "info.txt": b"gr\xf6\xdfe"}
+    assert [frame.labelled for frame in read_dataset(folder(tmp_path, files)).checked().frames] == [False]
+
+
+def test_a_stuck_pixel_does_not_blacken_a_deep_frame(tmp_path):
+    frame = np.full((200, 200), 800, np.uint16)
+    frame[0, 0] = 65535
+    cv2.imwrite(str(tmp_path / "a.png"), frame)
+    assert np.median(read_dataset(tmp_path).frames[0].load().image) == 199

@@ -133,3 +133,10 @@ def test_backdrops_keep_the_floor_and_lose_the_parts(tmp_path, labelled):
     write_classes(tmp_path, ["part"])
     (backdrop,) = clear_photos(read_dataset(tmp_path), part_px=60)
     assert abs(backdrop.astype(int) - (20, 140, 60)).max() <= 2
+
+
+def test_a_phone_photos_large_parts_are_lost_too(tmp_path):
+    photo = np.full((3000, 4000, 3), 90, np.uint8)
+    photo[1000:1400, 2000:2700] = 255
+    write_sample(tmp_path, "a", Sample(photo), None)
+    assert clear_photos(read_dataset(tmp_path), part_px=128)[0].max() == 90

@@ -45,7 +45,7 @@ def test_a_photo_where_nothing_is_found_stays_unlabelled(tmp_path, monkeypatch):
 
 def test_parts_too_large_for_the_scout_are_found_in_a_smaller_copy(tmp_path, monkeypatch):
     def detector(image, confidence, zoom):
-        boxes = np.array([[300.0 * i, 0, 300 * i + 288, 288] for i in range(5)])
+        boxes = np.array([[300.0 * i + 9, 9, 300 * i + 297, 297] for i in range(5)])
         return Detections(boxes, np.array(["nut"] * 5), np.full(5, 0.9 if zoom == 0.25 else 0.0)).above(confidence)
 
     calibration, frame = prelabelled(tmp_path, monkeypatch, np.zeros((400, 1600, 3), np.uint8), detector)

@@ -2,7 +2,7 @@ import numpy as np
 import yaml
 from cad2real.data import Sample, read_dataset
 from cad2real.data.dataset import write_classes, write_sample
-from cad2real.detection_bridge.yolo_dataset import write_data_yaml, write_tiled_dataset
+from cad2real.detection_bridge.yolo_dataset import write_data_yaml, write_tiled_dataset, zoom_to_fit
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -25,3 +25,12 @@ def test_class_names_stay_text(tmp_path_factory, names):
     write_data_yaml(root, ["a", "b"], names)
     expected = {"train": "train.txt", "val": "val.txt", "names": names}
     assert yaml.safe_load((root / "data.yaml").read_text(encoding="utf-8")) == expected
+
+
+def test_a_part_larger_than_a_tile_is_shrunk_until_it_fits(tmp_path):
+    frame = Sample(np.zeros((1080, 1920, 3), np.uint8), np.array([[500.0, 100, 1300, 900]]), ("0",))
+    write_sample(tmp_path / "in", "a", frame, ["0"])
+    sources = [read_dataset(tmp_path / "in")]
+    write_tiled_dataset(tmp_path / "out", sources, ["0"], 256, zoom_to_fit(sources, 256))
+    sides = np.concatenate([tile.boxes[:, 2:] - tile.boxes[:, :2] for tile in read_dataset(tmp_path / "out").frames])
+    np.testing.assert_allclose(sides.max(axis=0), 0.6 * 256, atol=1)

@@ -41,13 +41,13 @@ def digests(*folders):
 
 @pytest.fixture(scope="module")
 def job(cad, photos, tiny, tmp_path_factory):
-    root = tmp_path_factory.mktemp("my job")
+    root = tmp_path_factory.mktemp("Bob's job")
     (root / "cad").mkdir()
     for name, file in zip(CLASSES, sorted(cad.iterdir()), strict=True):
         shutil.copy(file, root / "cad" / f"{name}.stl")
     shutil.copytree(photos, root / "photos")
     (root / "photos/torn.jpg").write_bytes(b"\xff\xd8")
-    render(root / "cad", root / "test", count=3, size=64, part_px=(20, 30), seed=5)
+    render(root / "cad", root / "test", count=8, size=64, part_px=(20, 30), seed=5)
     given = {"cad": root / "cad", "real": root / "photos", "test": root / "test"}
     before, arguments = digests(*given.values()), given | {"workdir": root / "work", "config": tiny()}
     (root / "sitecustomize.py").write_text(WATCH_THE_NETWORK)
