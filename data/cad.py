@@ -97,8 +97,7 @@ def _parse_units(units: str, file_names: set[str]) -> Mapping[str, float]:
 
 
 def _read_part(path: Path, name: str, assumed_unit: float) -> Part:
-    if path.stat().st_size > MAX_CAD_BYTES:
-        raise ValueError(f"it is over the limit of {MAX_CAD_BYTES >> 30} GiB")
+    _refuse_if_too_large(path)
     kind, content = path.suffix.lower()[1:], io.BytesIO(path.read_bytes())
     scene = trimesh.load_scene(content, kind, resolver=trimesh.resolvers.FilePathResolver(str(path)), process=False)
     bodies = [body for body in scene.dump() if isinstance(body, trimesh.Trimesh) and len(body.faces)]
@@ -115,6 +114,14 @@ def _read_part(path: Path, name: str, assumed_unit: float) -> Part:
     # CAD programs export one grey for a part that was never given a colour.
     is_coloured = np.ptp(colours, axis=0).max() > 0.02 or np.ptp(colours[0]) > 0.15
     return Part(name, path, np.array(mesh.vertices), np.array(mesh.faces), colours if is_coloured else None, bool(unit))
+
+
+def _refuse_if_too_large(path: Path) -> None:
+    """What can be told without reading the file: its size and, from a binary STL's header, its triangles."""
+    size = path.stat().st_size
+    stated = int(np.fromfile(path, "<u4", count=21)[20:].sum())
+    if size > MAX_CAD_BYTES or (size == 84 + 50 * stated and stated > MAX_TRIANGLES):
+        raise ValueError(f"it is over the limit of {MAX_TRIANGLES:,} triangles or {MAX_CAD_BYTES >> 30} GiB")
 
 
 def _face_colours(body: trimesh.Trimesh) -> np.ndarray:

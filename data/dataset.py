@@ -62,12 +62,12 @@ class Dataset:
         """
         spelling = {name_key(name): name for name in classes}
         unknown = [name for name in self.classes if name_key(name) not in spelling]
-        if unknown and len(unknown) == len(self.classes):
+        shown = {name_key(name) for frame in self.frames for name in frame.names}
+        if shown and len(unknown) == len(self.classes):
             raise InputError(
                 f"{self.root} has the classes {unknown}, and none of them is among {list(classes)}. "
                 "Classes are matched by name: rename them, or add a classes.txt with one name a line."
             )
-        shown = {name_key(name) for frame in self.frames for name in frame.names}
         lacking = [name for key, name in spelling.items() if shown and key not in shown]
         wary = for_training and bool(lacking)
         effect = "so the photos that show it count as unlabelled" if wary else "and ignored"

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..data.frames import Frame
 from ..data.sample import box_iou
+from .confidence import CONFIDENCE
 
-CONFIDENCE = 0.4  # where precision and recall are given, and where `watch` cuts off by default
 _IOUS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
 

@@ -18,7 +18,7 @@ from ..data.folders import PathLike, work_folder
 from ..data.frames import Frame
 from ..data.images import video_frames, write_image
 from ..data.sample import Sample
-from .accuracy import CONFIDENCE
+from .confidence import CONFIDENCE
 from .yolo_process import open_detector
 
 log = logging.getLogger(__name__)

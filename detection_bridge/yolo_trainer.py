@@ -64,7 +64,7 @@ class Trainer(DetectionTrainer):
             initial=self.start_epoch * length,
             total=self.epochs * length,
             unit="update",
-            disable=None if RANK <= 0 else True,
+            disable=RANK > 0,
         )
 
     def optimizer_step(self) -> None:

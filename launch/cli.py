@@ -81,6 +81,8 @@ def _log_to_stderr() -> None:
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
     logging.getLogger("absl").setLevel(logging.ERROR)  # TFDS and Orbax narrate through it
+    if not sys.stderr.isatty():
+        os.environ.setdefault("TQDM_MININTERVAL", "30")  # a log file gets a line of progress now and then
 
 
 def _overview() -> str:

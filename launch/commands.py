@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from .. import data, detection_bridge, launch
 from ..data.errors import InputError
+from ..detection_bridge.confidence import CONFIDENCE
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +70,10 @@ def _inspect(path: str, **options: Any) -> Outcome:
     from .inspection import describe
 
     found = launch.inspect(path, **options)
-    return Outcome(found, list(describe(found)))
+    hint = ["To see the boxes on a contact sheet, add --sheet=sheet.png."] * (
+        "images" in found and not options["sheet"]
+    )
+    return Outcome(found, [*describe(found), *hint])
 
 
 def _render(size: str, part_px: str | None, elevation: str | None, **options: Any) -> Outcome:
@@ -209,7 +213,7 @@ COMMANDS = {
         {
             "model": _needed("a detector.pt"),
             "source": _needed("a folder of images, or a video"),
-            "confidence": Flag("the lowest score to report", 0.4),
+            "confidence": Flag("the lowest score to report", CONFIDENCE),
             "out": Flag("a new folder for the frames with their boxes drawn"),
         },
         _watch,

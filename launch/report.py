@@ -16,7 +16,7 @@ from ..data.drawing import class_colour, draw_boxes
 from ..data.folders import read_json, write_whole
 from ..data.images import decode, encode
 from ..data.sample import Sample
-from ..detection_bridge.accuracy import CONFIDENCE
+from ..detection_bridge.confidence import CONFIDENCE
 from ..detection_bridge.yolo_process import open_detector
 from ..translation.journal import read_metrics
 

@@ -123,7 +123,7 @@ def _translate_all(
     reasons: dict[str, str | None] = {}
     with (
         ThreadPoolExecutor(joblib.cpu_count()) as pool,
-        tqdm(total=len(renders.frames), desc="Translating", unit="image", disable=None) as progress,
+        tqdm(total=len(renders.frames), desc="Translating", unit="image") as progress,
     ):
         loading = pool.map(Frame.load, chunks[0])
         finishing: dict[str, Future[str | None]] = {}

@@ -39,7 +39,7 @@ def fit(
     preview = _previewer(trainer, next(batches_from(0)))
     with (
         contextlib.closing(Journal(workdir, start)) as journal,
-        tqdm(initial=start, total=trainer.steps, desc="Training the translator", unit="step", disable=None) as progress,
+        tqdm(initial=start, total=trainer.steps, desc="Training the translator", unit="step") as progress,
         stop_requests() as stop,
         _named_memory_errors(),
     ):

@@ -62,7 +62,7 @@ def render(
         workers = joblib.Parallel(
             min(joblib.cpu_count(), len(chunks)), return_as="generator", max_nbytes="200K", initializer=end_with_parent
         )
-        with tqdm(total=count, desc="Rendering", unit="image", disable=None) as progress:
+        with tqdm(total=count, desc="Rendering", unit="image") as progress:
             for done in workers(joblib.delayed(_write)(renderer, chunk, partial.resolve()) for chunk in chunks):
                 progress.update(done)
         write_classes(partial, list(parts))

@@ -50,3 +50,11 @@ def test_an_unreadable_mesh_is_named(tmp_path, name):
     (tmp_path / name).write_text("not a mesh")
     with pytest.raises(InputError, match=f"{name}: is not a readable mesh"):
         read_cad(tmp_path).checked()
+
+
+def test_a_mesh_over_the_limit_is_refused_from_its_header(tmp_path):
+    with (tmp_path / "huge.stl").open("wb") as file:
+        file.write(bytes(80) + (20_000_000).to_bytes(4, "little"))
+        file.truncate(84 + 50 * 20_000_000)
+    with pytest.raises(InputError, match="over the limit of 10,000,000 triangles"):
+        read_cad(tmp_path)
