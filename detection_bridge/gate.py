@@ -115,7 +115,10 @@ def _new_thing(render: Sample, expected: _Edges, change: _Edges, found: _Edges) 
     """The box of the largest patch of new edges away from the parts, if it could be taken for a part."""
     parts = render.region(render.boxes) if render.mask is None else render.mask > 0
     noise = float(np.median(change.strength[::3, ::3]))
-    explained = _NEW_EDGE + 2.2 * noise + 0.7 * _grown(expected.strength, 1)
+    # A camera's sharpening and colour fringes put weaker edges beside those that were there.
+    explained = (
+        _NEW_EDGE + 2.2 * noise + np.maximum(0.7 * _grown(expected.strength, 1), 0.4 * _grown(expected.strength, 5))
+    )
     new = (change.strength > explained) & (found.strength > expected.strength + _NEW_EDGE) & (_grown(parts, 3) == 0)
     count, patches, stats, _ = cv2.connectedComponentsWithStats(_grown(new, 2).astype(np.uint8))
     sizes = np.bincount(patches[new], minlength=count)

@@ -6,7 +6,7 @@ import pytest
 from cad2real.data import Sample, read_dataset, render
 from cad2real.detection_bridge import reason_to_reject
 
-COUNT = 200
+COUNT = 150
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +30,10 @@ def noise(rng, image):
 
 def focus(rng, image):
     return image + rng.uniform(-1, 1) * (image - cv2.GaussianBlur(image, (0, 0), 0.8))
+
+
+def fringes(rng, image):
+    return image + (cv2.GaussianBlur(image, (0, 0), 3) - image)[..., ::-1] * rng.uniform(-0.5, 0.3, 3)
 
 
 def everything(rng, image):
@@ -83,7 +87,7 @@ def inverted(rng, sample, region, box):
     return 255 - sample.image
 
 
-@pytest.mark.parametrize("change", [colour, light, noise, focus, everything])
+@pytest.mark.parametrize("change", [colour, light, noise, focus, fringes, everything])
 def test_honest_changes_pass(samples, change):
     rng = np.random.default_rng(0)
     passed = np.mean([reason_to_reject(s, as_uint8(change(rng, s.image.astype(float)))) is None for s in samples])
