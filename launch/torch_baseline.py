@@ -77,6 +77,9 @@ class Refiner(nn.Module):
             *(DenseBlock(width, model["growth"]) for _ in range(model["dense_blocks"])),
             nn.Conv2d(width, 12, 3, padding=1, padding_mode="replicate"),
             nn.PixelShuffle(2),
+            nn.ReplicationPad2d(1),
+            nn.AvgPool2d(2, 1),
+            nn.AvgPool2d(2, 1),
         )
 
     def forward(self, image: Tensor, noise: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from .convolutions import depth_to_space, leaky_relu, space_to_depth
+from .convolutions import depth_to_space, leaky_relu, pad, space_to_depth
 from .layers import Compute, Conv, ConvTranspose, DenseBlock, InstanceNorm, ResidualBlock
 
 
@@ -76,7 +76,14 @@ class Refiner(nn.Module):
         for _ in range(self.blocks):
             x = DenseBlock(ops, self.growth)(x)
         correction = Conv(ops, 12, mode="edge", kernel_init=nn.initializers.normal(1e-3))(x)
-        return image + depth_to_space(correction).astype(jnp.float32)
+        return image + _without_checkerboard(depth_to_space(correction).astype(jnp.float32))
+
+
+def _without_checkerboard(x: jax.Array) -> jax.Array:
+    """A [1, 2, 1] blur. It cancels the two-pixel pattern that depth-to-space makes, and that the anchor cannot see."""
+    x = pad(x, 1, "edge")
+    x = x[:, :-2] + 2 * x[:, 1:-1] + x[:, 2:]
+    return (x[:, :, :-2] + 2 * x[:, :, 1:-1] + x[:, :, 2:]) / 16
 
 
 class TextureDiscriminator(nn.Module):

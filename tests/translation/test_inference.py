@@ -55,3 +55,10 @@ def test_no_input_beyond_the_reach_changes_an_output(tiny, recipe):
 
     columns = np.flatnonzero(abs(np.asarray(influence(image))).sum((0, 1, 3)))
     assert generator.reach // 2 < max(80 - columns.min(), columns.max() - 83) <= generator.reach
+
+
+def test_the_default_generator_cannot_draw_a_checkerboard(tiny):
+    generator, weights = generator_and_weights(tiny(compute="plain"))
+    flat = np.full((1, 64, 64, 3), 0.3, np.float32)
+    inside = np.asarray(jax.jit(generator.apply)(weights, flat, flat[..., :1]))[0, 24:40, 24:40]
+    assert np.ptp(inside, axis=(0, 1)).max() < 1e-5 < abs(inside - 0.3).max()
