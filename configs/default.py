@@ -23,7 +23,7 @@ def get_config() -> ConfigDict:
 
     # The translator.
     config.method = "anchored"
-    config.model = {"width": 32, "dense_blocks": 3, "growth": 16, "discriminator_width": 32, "anchor_weight": 3.0}
+    config.model = {"width": 32, "dense_blocks": 3, "growth": 16, "discriminator_width": 32, "anchor_weight": 2.5}
     config.steps = 1000
     config.batch_size = 8  # over all devices
     config.crop = 64

@@ -77,13 +77,19 @@ class Refiner(nn.Module):
             *(DenseBlock(width, model["growth"]) for _ in range(model["dense_blocks"])),
             nn.Conv2d(width, 12, 3, padding=1, padding_mode="replicate"),
             nn.PixelShuffle(2),
-            nn.ReplicationPad2d(1),
-            nn.AvgPool2d(2, 1),
-            nn.AvgPool2d(2, 1),
         )
 
     def forward(self, image: Tensor, noise: Tensor) -> Tensor:
-        return image + self.body(torch.cat([image, noise], 1))
+        return image + _blurred(self.body(torch.cat([image, noise], 1)))
+
+
+def _blurred(x: Tensor) -> Tensor:
+    return F.avg_pool2d(F.avg_pool2d(F.pad(x, (1, 1, 1, 1), "replicate"), 2, 1), 2, 1)
+
+
+class MagnifiedDetail(nn.Module):
+    def forward(self, image: Tensor) -> Tensor:
+        return image + 6 * (image - _blurred(image))
 
 
 class SpectralConv(nn.Conv2d):
@@ -97,7 +103,7 @@ class SpectralConv(nn.Conv2d):
 
 
 def texture_discriminator(width: int) -> nn.Module:
-    layers: list[nn.Module] = []
+    layers: list[nn.Module] = [MagnifiedDetail()]
     for inputs, outputs in ((3, width), (width, 2 * width), (2 * width, 4 * width)):
         layers += [SpectralConv(inputs, outputs, 4, 2, 1), nn.LeakyReLU(0.2, inplace=True)]
     return nn.Sequential(*layers, nn.Conv2d(4 * width, 1, 3, padding=1))
@@ -157,7 +163,7 @@ class Baseline:
         g, model = self.generators, self.model
         if not self.is_cycle:
             fake = g["real"](batch["source"], batch["noise"])
-            anchor = F.avg_pool2d(fake - batch["source"], 4).abs().mean()
+            anchor = F.avg_pool2d(fake - batch["source"], 4).abs().mean() + F.l1_loss(fake, batch["source"]) / 4
             return self._gan("real", fake, True) + model["anchor_weight"] * anchor, {"real": fake}
         fakes, terms = {k: g[k](batch[_OTHER[k]]) for k in _OTHER}, []
         for k in _OTHER:

@@ -37,6 +37,7 @@ def whole_image_ssim(a: jax.Array, b: jax.Array) -> jax.Array:
 
 
 def anchor(translated: jax.Array, render: jax.Array) -> jax.Array:
-    """L1 between 4×4 averages: it holds shapes and colours in place, and leaves finer texture free."""
+    """L1 between 4×4 averages, which holds shapes and colours in place, and a quarter as much on finer texture."""
     n, height, width, channels = render.shape
-    return jnp.abs((translated - render).reshape(n, height // 4, 4, width // 4, 4, channels).mean((2, 4))).mean()
+    coarse = (translated - render).reshape(n, height // 4, 4, width // 4, 4, channels).mean((2, 4))
+    return jnp.abs(coarse).mean() + l1(translated, render) / 4

@@ -11,6 +11,8 @@ import jax.numpy as jnp
 from .convolutions import depth_to_space, leaky_relu, pad, space_to_depth
 from .layers import Compute, Conv, ConvTranspose, DenseBlock, InstanceNorm, ResidualBlock
 
+_DETAIL_GAIN = 6
+
 
 class CycleGenerator(nn.Module):
     """CycleGAN's generator, or with `dense` RDB-CycleGAN's. It ignores the noise."""
@@ -76,25 +78,29 @@ class Refiner(nn.Module):
         for _ in range(self.blocks):
             x = DenseBlock(ops, self.growth)(x)
         correction = Conv(ops, 12, mode="edge", kernel_init=nn.initializers.normal(1e-3))(x)
-        return image + _without_checkerboard(depth_to_space(correction).astype(jnp.float32))
+        return image + _blurred(depth_to_space(correction).astype(jnp.float32))
 
 
-def _without_checkerboard(x: jax.Array) -> jax.Array:
-    """A [1, 2, 1] blur. It cancels the two-pixel pattern that depth-to-space makes, and that the anchor cannot see."""
+def _blurred(x: jax.Array) -> jax.Array:
+    """A [1, 2, 1] blur. It cancels the two-pixel pattern that depth-to-space makes."""
     x = pad(x, 1, "edge")
     x = x[:, :-2] + 2 * x[:, 1:-1] + x[:, 2:]
     return (x[:, :, :-2] + 2 * x[:, :, 1:-1] + x[:, :, 2:]) / 16
 
 
 class TextureDiscriminator(nn.Module):
-    """Sees 38 pixels at a time: enough to judge a camera and a finish, too little to judge what lies where."""
+    """Sees 40 pixels at a time: enough to judge a camera and a finish, too little to judge what lies where."""
 
     compute: Compute
     width: int
 
     @nn.compact
     def __call__(self, image: jax.Array) -> jax.Array:
-        ops, x = self.compute.convolutions, image.astype(self.compute.dtype)
+        # Spectral normalisation bounds its gain, so faint grain and stripes must be magnified for it to notice them.
+        ops, x = (
+            self.compute.convolutions,
+            (image + _DETAIL_GAIN * (image - _blurred(image))).astype(self.compute.dtype),
+        )
         for factor in (1, 2, 4):
             x = leaky_relu(Conv(ops, self.width * factor, 4, stride=2, spectral=True)(x))
         return Conv(ops, 1)(x).astype(jnp.float32)
