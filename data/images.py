@@ -34,10 +34,12 @@ def decode(path: Path, video_frame: int | None = None) -> np.ndarray:
             if deep is None or deep.dtype not in (np.uint8, np.uint16):
                 raise OSError("not whole, or not 16 bits deep")
             return cv2.cvtColor(deep, cv2.COLOR_BGR2RGB)
-        upright = ImageOps.exif_transpose(image)
-    if upright.has_transparency_data:
-        upright = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
-    return np.array(upright.convert("RGB"))
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.has_transparency_data:
+            return np.array(
+                Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+            )
+        return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def white_level(pixels: np.ndarray) -> int:
