@@ -35,7 +35,7 @@ def write_report(workdir: Path, results: Mapping[str, Any], photos: Dataset) -> 
         entry["path"].removeprefix("images/").removesuffix(".png"): entry["reason"] for entry in gate["rejected"]
     }
 
-    def picture(sample: Sample, longest: int = 400) -> str:
+    def picture(sample: Sample, longest: int = 280) -> str:
         return _data_uri("image/jpeg", encode(draw_boxes(sample, classes, longest), ".jpg"))
 
     def pair(name: str, translation: Path) -> list[str]:

@@ -24,7 +24,8 @@ def l1(a: jax.Array, b: jax.Array) -> jax.Array:
 
 def windowed_ssim(a: jax.Array, b: jax.Array) -> jax.Array:
     """The usual SSIM, over 11×11 Gaussian windows."""
-    return dm_pix.ssim((a + 1) / 2, (b + 1) / 2).mean()
+    with jax.numpy_dtype_promotion("standard"):  # dm-pix builds its window from integers
+        return dm_pix.ssim((a + 1) / 2, (b + 1) / 2).mean()
 
 
 def whole_image_ssim(a: jax.Array, b: jax.Array) -> jax.Array:
