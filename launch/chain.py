@@ -107,7 +107,7 @@ def _read_inputs(
     problems += photos.problems + (held_out.problems if held_out else ())
     for problem in problems:
         log.warning("%s", problem)
-    key = folders.key_of(key, photos.key, held_out and held_out.key, list(map(str, problems)))
+    key = folders.key_of(key, photos.key, held_out and held_out.key, len(problems))
     return _Inputs(cad, renders, diameters, photos, held_out, problems, key)
 
 

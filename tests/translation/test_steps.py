@@ -46,9 +46,9 @@ def test_the_pool_fills_and_then_swaps_half_of_the_fakes_losing_none():
 
 
 def test_the_rate_is_flat_for_half_the_run_and_then_falls_to_zero(tiny):
-    optimiser, rates = make_trainer(tiny(steps=8, learning_rate=1.0)).optimiser, []
-    state = optimiser.init(jnp.zeros(1))
+    trainer, rates = make_trainer(tiny(steps=8, learning_rate=1.0)), []
+    state = trainer.optimiser.init(jnp.zeros(1))
     for _ in range(8):
-        update, state = optimiser.update(jnp.ones(1), state)
+        update, state = trainer._update(jnp.zeros(1), state, jnp.ones(1))
         rates.append(-float(update[0]))
     assert rates == pytest.approx([1, 1, 1, 1, 1, 0.75, 0.5, 0.25], rel=1e-3)
