@@ -13,5 +13,5 @@ def get_config() -> ConfigDict:
     config.model.update(width=16, dense_blocks=2, growth=16, discriminator_width=16)
     # At the paper's weights, a tenth of these, so short a run dissolves the parts into blots.
     config.model.update(cycle_weight=10.0, ssim_weight=2.0)
-    config.update(steps=2000, batch_size=2, crop=64, checkpoint_every=500, log_every=10)
+    config.update(steps=2500, batch_size=1, crop=64, learning_rate=6e-4, checkpoint_every=500, log_every=10)
     return config

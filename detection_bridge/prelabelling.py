@@ -110,8 +110,8 @@ def _trusted(found: Detections, size: tuple[int, int], sure: float) -> Detection
 
     Of two boxes of one class, one inside the other, only the surer stays: both show the same part.
     """
-    clear = (found.boxes[:, :2] > _RIM_PX).all(axis=1) & (found.boxes[:, 2:] < np.subtract(size, _RIM_PX)).all(axis=1)
-    found = found.select(clear).above(sure)
+    margins = np.hstack([found.boxes[:, :2], size - found.boxes[:, 2:]])
+    found = found.select(margins.min(axis=1) > _RIM_PX).above(sure)
     inside = _covered(found.boxes, found.boxes)
     same = (inside | inside.T) & (found.names[:, None] == found.names) | (inside & inside.T)
     return found.select(~np.tril(same, -1).any(axis=1))

@@ -32,8 +32,8 @@ def random_lighting(rng: np.random.Generator, level: float) -> Lighting:
     direct = rng.uniform(0.1, 0.7)
     colours = tints[:3] * (level * direct * rng.dirichlet([4, 1, 1])[:, None] / 0.7)
     ambient, room = tints[3] * level * (1 - direct), rng.normal(0, 3, (3, 4))
-    directions, colours, ambient, room = (a.astype(np.float32) for a in (directions, colours, ambient, room))
-    return Lighting(directions, colours, ambient, rng.uniform(0.03, 0.35), room)
+    softness = rng.uniform(0.03, 0.35)
+    return Lighting(directions.astype("f"), colours.astype("f"), ambient.astype("f"), softness, room.astype("f"))
 
 
 def shade_floor(rng: np.random.Generator, scene: Scene, lighting: Lighting, floor: np.ndarray) -> np.ndarray:
