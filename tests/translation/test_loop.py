@@ -91,7 +91,9 @@ def test_a_state_that_is_not_finite_is_never_saved(trainer, finished):
 
 
 def test_running_out_of_memory_names_the_setting(trainer, tmp_path, monkeypatch):
-    too_large = jax.jit(lambda state, batch: (state, jax.random.normal(jax.random.key(0), (1 << 44,)).sort()[0]))
+    def too_large(state, batch):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 70368744177664 bytes.")
+
     monkeypatch.setattr(loop, "map_step", lambda *_: too_large)
     with pytest.raises(TrainingError, match=r"out of memory.*batch_size"):
         fit(trainer, batches(), tmp_path, 2, 1)
