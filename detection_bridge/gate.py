@@ -11,10 +11,10 @@ import numpy as np
 
 from ..data.sample import Sample, box_sides
 
-_INVERTED = -0.3  # correlation of brightness
+_INVERTED = -0.5  # correlation, in every colour
 _SHIFT_PX, _SHIFT_SHARE = 2.0, 0.08  # a part may move by the larger of these; the share is of its box's mean side
 _BETTER_ELSEWHERE = 1.08
-_KEPT_OF_PART, _KEPT_OF_HALF = 0.42, 0.25
+_KEPT_OF_PART, _KEPT_OF_HALF = 0.42, 0.3
 _NEW_EDGE = 2.0  # grey levels a pixel, beyond what noise and the render's own edges explain
 _NEW_PIXELS = 12
 
@@ -35,12 +35,13 @@ def _edges(image: np.ndarray) -> _Edges:
 def reason_to_reject(render: Sample, translation: np.ndarray) -> str | None:
     """Why the labels of `render` do not fit `translation`, an RGB uint8 image of the same size; None if they do."""
     before, after = render.image.astype(np.float32), translation.astype(np.float32)
-    grey_before, grey_after = (_detail(image) for image in (before, after))
-    spread_before, spread_after = grey_before.std() + 0.1, grey_after.std() + 0.1
-    if (grey_before * grey_after).mean() < _INVERTED * spread_before * spread_after:
+    detail_before, detail_after = _detail(before), _detail(after)
+    spread_before, spread_after = detail_before.std(axis=1) + 0.1, detail_after.std(axis=1) + 0.1
+    if ((detail_before * detail_after).mean(axis=1) < _INVERTED * spread_before * spread_after).all():
         return "the image is inverted"
-    # A change of contrast all over is honest, within limits: a blank image must not pass as a very flat one.
-    gain = float(np.clip(spread_after / spread_before, 0.6, 1.6))
+    # A change of contrast all over is honest, and a CAD viewer's is far above a camera's. But a blank image must
+    # not pass as a very flat one.
+    gain = float(np.clip(np.linalg.norm(spread_after) / np.linalg.norm(spread_before), 0.2, 1.6))
     expected, found = _edges(before * gain), _edges(after)
     for index, (name, box) in enumerate(zip(render.names, render.boxes, strict=True)):
         if fault := _fault_of_part(render, index, expected, found):
@@ -51,9 +52,8 @@ def reason_to_reject(render: Sample, translation: np.ndarray) -> str | None:
 
 
 def _detail(image: np.ndarray) -> np.ndarray:
-    """Brightness without its noise, and without the slow changes that lighting makes."""
-    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    return cv2.blur(grey, (3, 3)) - cv2.blur(grey, (41, 41))
+    """A row for each colour, without its noise and without the slow changes that lighting makes."""
+    return (cv2.blur(image, (3, 3)) - cv2.blur(image, (41, 41))).reshape(-1, 3).T.copy()
 
 
 def _grown(region: np.ndarray, pixels: int) -> np.ndarray:

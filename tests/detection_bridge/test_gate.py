@@ -114,6 +114,7 @@ def test_boxes_alone_are_enough_and_the_reason_names_the_part():
     sample = Sample(image, np.array([[35.0, 45, 66, 76]]), ("cap",))
     assert reason_to_reject(sample, image // 2 + 40) is None
     assert reason_to_reject(sample, np.roll(image, 8, axis=1)) == "the cap at [35, 45, 66, 76] has moved"
+    assert reason_to_reject(sample, np.where(image < 100, (110, 140, 160), (0, 145, 190)).astype(np.uint8)) is None
     assert "erased" in reason_to_reject(sample, np.full_like(image, 200))
     assert "appeared" in reason_to_reject(sample, np.minimum(image, np.roll(image, 70, axis=1)))
 
