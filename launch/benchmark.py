@@ -128,7 +128,7 @@ def _time_torch(case: Case, platform: str, tuned: bool) -> dict[str, Any]:
     if tuned:
         try:
             timings.append(_time_torch_form(case, device, tuned, compiled=True))
-        except torch._dynamo.exc.TorchDynamoException as error:
+        except Exception as error:  # it may lack a C++ compiler, or fail its own checks in the code that it made
             log.warning("torch.compile failed (%s), so torch_tuned is eager.", type(error).__name__)
     best = max(timings, key=lambda timing: timing["images_per_s"])
     return best | _gib(torch.cuda.max_memory_allocated() if device == "cuda" else None)
