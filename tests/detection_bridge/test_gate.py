@@ -105,7 +105,7 @@ def test_one_corrupted_part_is_caught_under_honest_changes(samples, corrupt):
             reason_to_reject(sample, as_uint8(colour(rng, image) + rng.normal(0, 2, image.shape))) is not None
         )
     print(f"\n{corrupt.__name__}: {np.mean(caught):.1%} of {len(samples)} caught")
-    assert np.mean(caught) >= (0.9 if corrupt is half_erased else 0.95)
+    assert np.mean(caught) >= 0.95
 
 
 def test_boxes_alone_are_enough_and_the_reason_names_the_part():
