@@ -17,7 +17,7 @@ def get_config() -> ConfigDict:
         "size": 384,
         "look": "randomized",
         "part_px": (16.0, 128.0),  # the length of a typical part in the photos, until it has been measured
-        "elevation": (22.0, 90.0),
+        "elevation": (15.0, 90.0),
         "units": "",
     }
 
@@ -26,17 +26,24 @@ def get_config() -> ConfigDict:
     config.model = {"width": 32, "dense_blocks": 3, "growth": 16, "discriminator_width": 32, "anchor_weight": 2.5}
     config.steps = 1000
     config.batch_size = 8  # over all devices
+    config.micro_batch = 0  # images that a device takes at once, adding up their gradients; 0 is its whole share
     config.crop = 64
     config.learning_rate = 5e-4
+    config.flat_share = 0.5  # of the steps, before the rate starts to fall
     config.average_decay = 0.99
     config.pool_size = 0
     config.compute = "auto"  # or "plain": XLA's own convolutions, in float32
     config.checkpoint_every = 250
+    config.keep_checkpoints = 2
     config.log_every = 10
+    config.scored_images = 32  # of each kind, for the FID and KID in the report; 0 leaves them out
 
     config.detector = {
         "weights": "coco",  # or "none", or a .pt file
-        "updates": 1500,  # of the last round
+        "updates": 1500,  # of the last round; if 0, one of the next two gives the length
+        "epochs": 0,
+        "updates_per_class": 0,
+        "mirror": True,  # `run` sets `fliplr` to 0.5, unless two of the parts could be mirror images
         "train": {  # passed to Ultralytics; an epoch is 50 updates
             "model": "yolov8n.yaml",
             "imgsz": 384,
@@ -53,16 +60,23 @@ def get_config() -> ConfigDict:
             "hsv_h": 0.015,
             "hsv_s": 0.4,
             "hsv_v": 0.3,
-            "fliplr": 0.0,  # a mirrored part may be another part
+            "fliplr": 0.0,
             "deterministic": False,
         },
     }
 
     # Each round but the last trains a scout, whose boxes on the photos guide the next round.
-    config.rounds = 2
-    config.scout = {"updates": 1100, "sure": 0.35, "doubtful": 0.1, "measures_size": True}
+    config.rounds = 3
+    config.scout = {"updates": 800, "sure": 0.3, "doubtful": 0.08, "measures_size": True, "measures_tilt": True}
+
+    # The least share of the detector's batches: of model-labelled photos; of each labelled one, and of all those.
+    config.shares = {"prelabelled": 0.35, "each_labelled": 0.05, "labelled": 0.7}
 
     # What each arm's detector trains on. The chosen one becomes detector.pt; the others are trained only with --test.
-    config.arms = {"default": ("renders", "translated", "photos"), "untranslated": (), "baseline": ("renders",)}
+    config.arms = {
+        "default": ("renders", "translated", "photos"),
+        "untranslated": ("renders", "photos"),
+        "baseline": ("renders",),
+    }
     config.chosen = "default"
     return config

@@ -10,5 +10,7 @@ def get_config() -> ConfigDict:
     config.update(steps=200, checkpoint_every=100)
     config.detector.update(weights="none", updates=300)
     config.detector.train.update(imgsz=128, batch=12)
+    config.update(rounds=2, scored_images=0)
     config.scout.updates = 500
+    config.arms.untranslated = ()
     return config

@@ -29,6 +29,7 @@ def get_config() -> ConfigDict:
     config.update(steps=75_000, batch_size=8, crop=256, learning_rate=2e-4, average_decay=0.0)
     config.update(checkpoint_every=1000, log_every=50)
     config.detector.train.update(imgsz=256, batch=8)
+    config.detector.mirror = False
     config.rounds = 1
     config.arms = {"translated": ("translated", "photos"), "baseline": ("renders",)}
     config.chosen = "translated"

@@ -1,6 +1,6 @@
 """A folder of images, with whatever labels it holds, read as one dataset; and our own layout for writing one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -44,7 +44,19 @@ class Dataset:
         return replace(self, frames=frames, problems=(*self.problems, *left_out))
 
     def unlabelled(self) -> "Dataset":
-        return replace(self, frames=tuple(frame for frame in self.frames if not frame.labelled))
+        return self.where(lambda frame: not frame.labelled)
+
+    def where(self, keep: Callable[[Frame], object]) -> "Dataset":
+        return replace(self, frames=tuple(filter(keep, self.frames)))
+
+    def keeping_labels(self, count: int) -> "Dataset":
+        """Only `count` of the labelled frames, evenly spaced, keep their labels."""
+        kept = {frame.name for frame in self.where(lambda frame: frame.labelled).spread(count)}
+        bare = {"labelled": False, "boxes": np.zeros((0, 4)), "names": (), "mask_path": None}
+        return replace(self, frames=tuple(f if f.name in kept else replace(f, **bare) for f in self.frames))  # type: ignore[arg-type]
+
+    def thinned(self, count: int) -> "Dataset":
+        return replace(self, frames=tuple(self.spread(count)))
 
     @property
     def white(self) -> int:
@@ -79,7 +91,8 @@ class Dataset:
             if len(known) < len(frame.names):
                 frame, known = replace(frame, mask_path=None, labelled=not wary), [] if wary else known
             names = tuple(spelling[name_key(frame.names[index])] for index in known)
-            frames.append(replace(frame, boxes=frame.boxes[known], names=names))
+            hidden = frozenset(new for new, old in enumerate(known) if old in frame.mostly_hidden)
+            frames.append(replace(frame, boxes=frame.boxes[known], names=names, mostly_hidden=hidden))
         problems = (*self.problems, *(Problem(str(self.root), note) for note in notes))
         return Dataset(self.root, tuple(classes), tuple(frames), problems)
 
@@ -93,8 +106,8 @@ def read_dataset(path: PathLike, images: PathLike | None = None, *, labels: bool
     """Reads a folder, an image, a video or a label file. `images` has the pictures if `path` has labels alone."""
     root = input_root(path)
     files = list_files(root)
-    if root / "gate.json" in files:  # what the label gate set aside is no part of the dataset
-        files = [file for file in files if not file.is_relative_to(root / "rejected")]
+    for gate in [file for file in files if file.name == "gate.json"]:  # what it set aside is no part of the dataset
+        files = [file for file in files if not file.is_relative_to(gate.with_name("rejected"))]
     frames, problems = read_frames(root, files)
     if images and not frames:
         frames, problems = read_frames(Path(images), list_files(Path(images)))
@@ -108,6 +121,10 @@ def read_dataset(path: PathLike, images: PathLike | None = None, *, labels: bool
     classes = distinct_classes([*found.classes, *(box.name for a in found.annotations for box in a.boxes)])
     frames, misfits = annotate(frames, skipped, found.annotations, classes)
     return Dataset(root, classes, tuple(frames), (*problems, *found.problems, *misfits))
+
+
+def as_dataset(data: PathLike | Dataset, images: PathLike | None = None) -> Dataset:
+    return data if isinstance(data, Dataset) else read_dataset(data, images)
 
 
 def write_sample(root: Path, name: str, sample: Sample, classes: Sequence[str] | None) -> None:

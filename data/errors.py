@@ -1,6 +1,12 @@
 """What is wrong with a user's input."""
 
+import logging
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+_PROBLEMS_SHOWN = 20
+log = logging.getLogger(__name__)
 
 
 class InputError(ValueError):
@@ -25,3 +31,19 @@ def raise_if_fatal(problems: tuple[Problem, ...], shown: int = 5) -> None:
         lines[shown:] = [f"... and {len(lines) - shown} more, which `cad2real inspect` lists."]
     if lines:
         raise InputError("\n".join(lines))
+
+
+def log_problems(problems: Iterable[Problem | str]) -> None:
+    lines = list(dict.fromkeys(map(str, problems)))
+    for line in lines[:_PROBLEMS_SHOWN]:
+        log.warning("%s", line)
+    if len(lines) > _PROBLEMS_SHOWN:
+        log.warning("... and %d more like these.", len(lines) - _PROBLEMS_SHOWN)
+
+
+def without_secrets(text: str) -> str:
+    """Hides the credentials in any address, whether they stand before its host or among its parameters."""
+    if not re.search(r"\w:/", text):
+        return text
+    text = re.sub(r"(\w:/+)[^\n]*@", r"\1***@", text)
+    return re.sub(r"(?i)((?:pass\w*|pw\w*|token|secret|auth\w*|key|\bp)=)[^&\s]*", r"\1***", text)

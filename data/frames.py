@@ -34,6 +34,7 @@ class Frame:
     boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
     names: tuple[str, ...] = ()
     mask_path: Path | None = None
+    mostly_hidden: frozenset[int] = frozenset()  # which boxes show at most half of their object, if that is known
 
     def with_white(self, white: int) -> "Frame":
         """Raises a 16-bit frame's white, to put it on one scale with others from its camera."""

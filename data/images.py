@@ -72,7 +72,9 @@ def read_mask(path: Path) -> np.ndarray:
 
 def encode(pixels: np.ndarray, suffix: str = ".png") -> bytes:
     """An RGB image or a mask as the bytes of a file."""
-    return cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels)[1].tobytes()
+    return cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.shape[2:] == (3,) else pixels)[
+        1
+    ].tobytes()
 
 
 def write_image(path: Path, pixels: np.ndarray) -> None:

@@ -26,6 +26,7 @@ class Box:
     name: str
     xyxy: tuple[float, ...]
     where: str  # the file and line that it came from
+    visible: float = 1.0  # the share of the object, where the format tells it
 
 
 @dataclass(frozen=True)
@@ -204,7 +205,12 @@ def _read_bop(path: Path) -> Iterator[Annotation]:
     infos = read_json(path.with_name("scene_gt_info.json"))
     for frame, objects in read_json(path).items():
         boxes = [
-            Box(f"obj_{pose['obj_id']:06d}", _from_xywh(info["bbox_visib"]), f"{path}: frame {frame}")
+            Box(
+                f"obj_{pose['obj_id']:06d}",
+                _from_xywh(info["bbox_visib"]),
+                f"{path}: frame {frame}",
+                info["visib_fract"],
+            )
             for pose, info in zip(objects, infos[frame], strict=True)
             if info["visib_fract"] >= 0.1
         ]

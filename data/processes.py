@@ -1,8 +1,39 @@
-"""Keeps worker processes from outliving the command that started them."""
+"""How work is spread over threads and processes."""
 
+import collections
+import ctypes
 import os
+import platform
 import threading
 import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import joblib
+
+T = TypeVar("T")
+R = TypeVar("R")
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+
+
+def read_ahead(function: Callable[[T], R], items: Iterable[T], depth: int = 0) -> Iterator[R]:
+    """`map` on a thread for each core, which runs `depth` items, or two a core, ahead of whoever takes the results."""
+    pending, cores = collections.deque[Future[R]](), joblib.cpu_count()
+    with ThreadPoolExecutor(cores) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > (depth or 2 * cores):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def keep_freed_memory() -> None:
+    """A training step frees large arrays and asks for them again. glibc would have the kernel zero them every time."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, value in ((_TRIM_THRESHOLD, 2**31 - 1), (_MMAP_MAX, 0), (_ARENA_MAX, 1)):
+            ctypes.CDLL(None).mallopt(setting, value)
 
 
 def end_with_parent() -> None:

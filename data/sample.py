@@ -58,6 +58,15 @@ class Sample:
         boxes = self.boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [self.size[0], 0, self.size[0], 0]
         return Sample(self.image[:, ::-1], boxes, self.names, None if self.mask is None else self.mask[:, ::-1])
 
+    def undistorted(self, matrix: np.ndarray, distortion: np.ndarray) -> "Sample":
+        """As a lens without distortion would have seen it. The mask is dropped."""
+        image = cv2.undistort(self.image, matrix, distortion)
+        if not len(self.boxes):
+            return Sample(image)
+        corners = self.boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].astype(float).reshape(-1, 1, 2)
+        corners = cv2.undistortPoints(corners, matrix, distortion, P=matrix).reshape(-1, 4, 2)
+        return Sample(image, np.hstack([corners.min(axis=1), corners.max(axis=1)]).clip(0, self.size * 2), self.names)
+
     def tiles(self, side: int) -> list["Sample"]:
         """Squares that cover the image at its own scale, and overlap by at least a quarter."""
         whole = self.padded(side, side)
@@ -71,8 +80,8 @@ class Sample:
         if not hole.any():
             return self
         spared = np.zeros_like(hole) if spare is None else self.region(spare)
-        filled = _filled(self.image, hole | spared)  # or a spared part's colour would bleed into the hole
-        return replace(self, image=np.where((hole & ~spared)[..., None], filled, self.image))
+        painted = filled(self.image, hole | spared)  # or a spared part's colour would bleed into the hole
+        return replace(self, image=np.where((hole & ~spared)[..., None], painted, self.image))
 
     def region(self, boxes: np.ndarray) -> np.ndarray:
         """Which pixels lie in any of `boxes`."""
@@ -82,7 +91,7 @@ class Sample:
         return inside
 
 
-def _filled(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
+def filled(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
     """Fills a hole from ever coarser copies of what is known, in time that does not depend on its size."""
 
     def spread(weighted: np.ndarray) -> np.ndarray:

@@ -1,4 +1,5 @@
 from .accuracy import evaluate as evaluate
+from .exporting import export as export
 from .gate import reason_to_reject as reason_to_reject
 from .live import watch as watch
 from .prelabelling import prelabel as prelabel

@@ -11,6 +11,7 @@ from .confidence import CONFIDENCE
 
 _IOUS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
+_RESAMPLES = 1000
 
 
 class Detections(NamedTuple):
@@ -31,29 +32,61 @@ class Detections(NamedTuple):
         return [{"name": name, "xyxy": xyxy, "score": round(score, 4)} for name, xyxy, score in rows]
 
 
+class _Ranking(NamedTuple):
+    """One class's detections in all photos, most confident first."""
+
+    scores: np.ndarray  # (n,)
+    hits: np.ndarray  # (n, IoU thresholds)
+    photos: np.ndarray  # (n,) which each is in
+    labels: np.ndarray  # how many each photo has
+
+
 def evaluate(found: Sequence[Detections], frames: Sequence[Frame]) -> dict[str, Any]:
     """Means over the classes that have labels, and the same figures for each of them under `per_class`."""
-    classes = sorted({name for frame in frames for name in frame.names})
-    per_class = {name: _evaluate_class(name, found, frames) for name in classes}
-    metrics = ("map50", "map50_95", "precision", "recall", "f1")
-    return {m: float(np.mean([row[m] for row in per_class.values()])) for m in metrics} | {"per_class": per_class}
+    per_class = {name: _figures(ranking) for name, ranking in _rankings(found, frames).items()}
+    names = ("map50", "map50_95", "precision", "recall", "f1", "map_by_iou")
+    means = {name: np.mean([row[name] for row in per_class.values()], axis=0).tolist() for name in names}
+    return means | {"map50_interval": interval(resampled_map50(found, frames)), "per_class": per_class}
 
 
-def _evaluate_class(name: str, found: Sequence[Detections], frames: Sequence[Frame]) -> dict[str, float]:
-    ours = [detections.select(detections.names == name) for detections in found]
-    truths = [frame.boxes[np.array(frame.names, str) == name] for frame in frames]
-    scores = np.concatenate([detections.scores for detections in ours])
-    hits = np.concatenate([_hits(detections.boxes, truth) for detections, truth in zip(ours, truths, strict=True)])
-    labels = sum(map(len, truths))
-    ranked = hits[np.argsort(-scores, kind="stable")]
-    precisions = [_average_precision(column, labels) for column in ranked.T]
-    confident = hits[scores >= CONFIDENCE, 0]
+def resampled_map50(found: Sequence[Detections], frames: Sequence[Frame]) -> np.ndarray:
+    """mAP50 on bootstrap samples of the photos. Every call draws the same ones, so detectors can be compared."""
+    rankings = _rankings(found, frames).values()
+    samples = np.random.default_rng(0).multinomial(len(frames), np.ones(len(frames)) / len(frames), _RESAMPLES)
+    rows = [
+        [_average_precision(r.hits[:, 0], r.labels @ n, n[r.photos]) for r in rankings if r.labels @ n] for n in samples
+    ]
+    return np.array([np.mean(row) if row else np.nan for row in rows])
+
+
+def interval(resampled: np.ndarray) -> list[float]:
+    """The middle 95%."""
+    return np.nanpercentile(resampled, [2.5, 97.5]).tolist()
+
+
+def _rankings(found: Sequence[Detections], frames: Sequence[Frame]) -> dict[str, _Ranking]:
+    rankings = {}
+    for name in sorted({name for frame in frames for name in frame.names}):
+        ours = [detections.select(detections.names == name) for detections in found]
+        truths = [frame.boxes[np.array(frame.names, str) == name] for frame in frames]
+        scores = np.concatenate([detections.scores for detections in ours])
+        hits = np.concatenate([_hits(detections.boxes, truth) for detections, truth in zip(ours, truths, strict=True)])
+        photos = np.repeat(np.arange(len(ours)), [len(detections.scores) for detections in ours])
+        order = np.argsort(-scores, kind="stable")
+        rankings[name] = _Ranking(scores[order], hits[order], photos[order], np.array(list(map(len, truths))))
+    return rankings
+
+
+def _figures(ranking: _Ranking) -> dict[str, Any]:
+    labels, confident = int(ranking.labels.sum()), ranking.hits[ranking.scores >= CONFIDENCE, 0]
+    precisions = [_average_precision(column, labels, np.ones(len(column))) for column in ranking.hits.T]
     return {
         "map50": precisions[0],
         "map50_95": float(np.mean(precisions)),
         "precision": float(confident.sum() / max(len(confident), 1)),
         "recall": float(confident.sum() / labels),
         "f1": float(2 * confident.sum() / (len(confident) + labels)),
+        "map_by_iou": precisions,  # at 0.5, 0.55 and so on
         "labels": labels,
     }
 
@@ -69,8 +102,9 @@ def _hits(boxes: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return hits
 
 
-def _average_precision(ranked_hits: np.ndarray, labels: int) -> float:
-    correct = ranked_hits.cumsum()
-    precision = np.append(correct / np.arange(1, len(correct) + 1), 0)
+def _average_precision(ranked_hits: np.ndarray, labels: int, counts: np.ndarray) -> float:
+    """`counts` is how many times each detection is in the sample."""
+    correct = (ranked_hits * counts).cumsum()
+    precision = np.append(correct / np.maximum(counts.cumsum(), 1), 0)
     envelope = np.maximum.accumulate(precision[::-1])[::-1]
     return float(envelope[np.searchsorted(correct / labels, _RECALLS)].mean())

@@ -17,6 +17,7 @@ _BETTER_ELSEWHERE = 1.08
 _KEPT_OF_PART, _KEPT_OF_HALF = 0.42, 0.3
 _NEW_EDGE = 2.0  # grey levels a pixel, beyond what noise and the render's own edges explain
 _NEW_PIXELS = 12
+_AGREEMENT = 0.17  # between the directions of edges; unrelated pictures rarely reach it
 
 
 class _Edges(NamedTuple):
@@ -45,10 +46,31 @@ def reason_to_reject(render: Sample, translation: np.ndarray) -> str | None:
     expected, found = _edges(before * gain), _edges(after)
     for index, (name, box) in enumerate(zip(render.names, render.boxes, strict=True)):
         if fault := _fault_of_part(render, index, expected, found):
-            return f"the {name} at {box.round().astype(int).tolist()} {fault}"
+            return _blame(name, box, fault)
     if box_of_new := _new_thing(render, expected, _edges(after - before * gain), found):
         return f"something like a part appeared at {box_of_new}"
     return None
+
+
+def reason_to_reject_repainted(render: Sample, translation: np.ndarray) -> str | None:
+    """The same for a paired translator, which is meant to change contrast part by part, and to add scenery.
+
+    All that can be asked of it is that each part's edges still run where and as they did.
+    """
+    edges = [_edges(image.astype(np.float32)) for image in (render.image, translation)]
+    for index, (name, box) in enumerate(zip(render.names, render.boxes, strict=True)):
+        window = _window(box, 2)
+        before, after = (e.field[window] / (e.strength[window][..., None] + _NEW_EDGE) for e in edges)
+        if render.mask is not None:
+            support = _grown(render.mask[window] == index + 1, 1)[..., None]
+            before, after = before * support, after * support
+        if (before * after).sum() < _AGREEMENT * np.sqrt(np.square(before).sum() * np.square(after).sum() + 1):
+            return _blame(name, box, "is erased, or has moved")
+    return None
+
+
+def _blame(name: str, box: np.ndarray, fault: str) -> str:
+    return f"the {name} at {box.round().astype(int).tolist()} {fault}"
 
 
 def _detail(image: np.ndarray) -> np.ndarray:

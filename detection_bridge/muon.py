@@ -3,6 +3,7 @@
 Ultralytics' own MuSGD and PyTorch's Muon compute in bfloat16, which most CPUs emulate far too slowly.
 """
 
+import functools
 from typing import Any
 
 import torch
@@ -42,7 +43,11 @@ def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
         return orthogonalised(matrix.T).T
     a, b, c = _NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-12)
+    # Every iteration multiplies by a polynomial of the Gram matrix, so they can all be made on that smaller one.
+    gram = matrix @ matrix.T
+    factors: list[torch.Tensor] = []
     for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
-    return matrix
+        gram = factors[-1] @ gram @ factors[-1] if factors else gram
+        factors.append(torch.addmm(gram, gram, gram, beta=b, alpha=c))
+        factors[-1].diagonal().add_(a)
+    return functools.reduce(torch.matmul, [*factors, matrix])

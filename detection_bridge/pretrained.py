@@ -1,4 +1,4 @@
-"""Ultralytics' COCO weights: the one thing that cad2real ever downloads."""
+"""Ultralytics' COCO weights."""
 
 import http.client
 import logging
@@ -9,6 +9,7 @@ import platformdirs
 
 from ..data.errors import InputError
 from ..data.folders import file_digest, write_whole
+from .architectures import EXTENSIONS
 
 _RELEASE = "https://github.com/ultralytics/assets/releases/download/v8.3.0"
 _TIMEOUT_S = 5
@@ -28,7 +29,9 @@ def starting_weights(choice: str, architecture: str) -> Path | None:
     """`choice` is `none`, a file, or `coco`, which is fetched once and becomes `none` where it cannot be."""
     if choice != "coco":
         return None if choice == "none" else Path(choice)
-    weights = platformdirs.user_cache_path("cad2real") / f"{Path(architecture).stem}.pt"
+    stem = Path(EXTENSIONS[architecture].parent if architecture in EXTENSIONS else architecture).stem
+    anchor_free = "u" if stem.startswith(("yolov3", "yolov5")) else ""
+    weights = platformdirs.user_cache_path("cad2real") / f"{stem}{anchor_free}.pt"
     if not weights.exists():
         try:
             with urllib.request.urlopen(f"{_RELEASE}/{weights.name}", timeout=_TIMEOUT_S) as response:

@@ -2,13 +2,16 @@
 
 import csv
 import logging
+import math
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..data.dataset import Dataset, read_dataset
+import yaml
+
+from ..data.dataset import Dataset, as_dataset
 from ..data.errors import InputError
 from ..data.folders import (
     PathLike,
@@ -22,67 +25,78 @@ from ..data.folders import (
 )
 from ..data.names import distinct_classes
 from ..translation.signals import stop_requests
-from .accuracy import evaluate
+from .accuracy import Detections, evaluate
 from .pretrained import starting_weights, weights_key
 from .yolo_dataset import write_tiled_dataset, zoom_to_fit
-from .yolo_process import open_detector, require_ultralytics, start_worker
+from .yolo_process import UPDATES_PER_EPOCH, open_detector, require_ultralytics, start_worker
 
 _FAINTEST = 0.001  # mAP ranks every detection, however unsure
 log = logging.getLogger(__name__)
 
 
 def detect(
-    train: Sequence[PathLike],
+    train: Sequence[PathLike | Dataset],
     workdir: PathLike,
     *,
     settings: Mapping[str, Any],
-    updates: int,
+    updates: int = 0,
+    epochs: int = 0,
+    updates_per_class: int = 0,
     weights: str = "coco",
     test: PathLike | None = None,
     images: PathLike | None = None,
     camera: Dataset | None = None,
     zoom: float | None = None,
+    shares: Sequence[float] = (),
 ) -> dict[str, Any]:
     """Leaves `detector.pt`, `dataset/` and `results.json` in `workdir`, and returns the results. It resumes.
 
     Args:
         settings: arguments of Ultralytics' `train`. `imgsz` is the side of the tiles that images are cut into, and
             an epoch is 50 updates.
+        updates: the length of training. If it is 0, `epochs` over the tiles or `updates_per_class` gives it.
         weights: what to start from: `coco`, `none` or a file.
         images: the pictures of any folder that has labels alone.
         camera: frames like those that the detector will be shown; by default the last of `train`.
         zoom: the scale that the training images have already, where the camera's is 1. Without it they are at the
             camera's scale, and are shrunk here if their parts do not fit a tile.
+        shares: for each of `train`, the least share of the batches that it gets; 0 is its share of the tiles.
     """
     require_ultralytics()
     workdir, started = Path(workdir), time.monotonic()
-    if updates < 1:
+    if updates < 0 or not max(updates, epochs, updates_per_class) > 0:
         raise InputError(f"detector.updates is {updates}, but must be at least 1.")
-    sources = [read_dataset(folder, images).labelled() for folder in train]
+    sources = [as_dataset(data, images).labelled() for data in train]
     classes = distinct_classes(name for source in sources for name in source.classes)
     sources = [source.with_classes(classes) for source in sources]
     held_out = read_test_set(test, classes, sources, images) if test else None
     camera, shrink = camera or sources[-1], 1.0 if zoom else zoom_to_fit(sources, settings["imgsz"])
     side = round(statistics.median(max(frame.size) for frame in camera.frames))
     viewing = {"zoom": zoom or shrink, "frame_side": side, "white": camera.white}
-    data_key = key_of([source.key for source in sources], settings["imgsz"], shrink)
-    # Each set of inputs trains in a folder of its own, so that no training is ever thrown away.
-    training = workdir / f"training-{key_of(data_key, dict(settings), updates, weights_key(weights), viewing)}"
-    model = workdir / "detector.pt"
+    data_key = key_of([source.key for source in sources], settings["imgsz"], shrink, *filter(any, [shares]))
+    model, start = workdir / "detector.pt", weights_key(weights)
 
-    with work_folder(workdir, "detector", inputs=[*train, test, images]):
+    with work_folder(workdir, "detector", inputs=[*(source.root for source in sources), test, images]):
         if not is_fresh(workdir / "dataset", data_key):
             with staged(workdir / "dataset", "dataset", data_key) as partial:
-                write_tiled_dataset(partial, sources, classes, settings["imgsz"], shrink)
+                write_tiled_dataset(partial, sources, classes, settings["imgsz"], shrink, shares)
+        if epochs and not updates:  # then the warm-up is in passes over the tiles too
+            per_pass = len((workdir / "dataset/train.txt").read_text().splitlines()) / settings["batch"]
+            updates = math.ceil(epochs * per_pass)
+            settings = {**settings, "warmup_epochs": settings.get("warmup_epochs", 3) * per_pass / UPDATES_PER_EPOCH}
+        updates = updates or updates_per_class * len(classes)
+        # Each set of inputs trains in a folder of its own, so that no training is ever thrown away.
+        training = workdir / f"training-{key_of(data_key, dict(settings), updates, start, viewing)}"
         if not (training / model.name).exists():
             _train(training.resolve(), settings, updates, weights, viewing)
         write_whole(model, (training / model.name).read_bytes())
         results = {
             "chosen": "detector",
-            "arms": {"detector": score(model, held_out)} if held_out else {},
+            "arms": {"detector": evaluate(find_all(model, held_out), held_out.frames)} if held_out else {},
             "seconds": {"detect": round(time.monotonic() - started, 1)},
             "updates": updates,
             "started_from": read_json(training / "start.json"),
+            "settings": _used(training, settings),
             "losses": _losses(training),
             "problems": [str(p) for dataset in (*sources, *filter(None, [held_out])) for p in dataset.problems],
         }
@@ -126,6 +140,12 @@ def _once_saved(state: Path, stop: list[int]) -> Callable[[], bool]:
     return may_end
 
 
+def _used(training: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings as Ultralytics itself recorded them."""
+    recorded = yaml.safe_load((training / "ultralytics" / "args.yaml").read_bytes())
+    return {name: recorded.get(name) for name in settings if name != "model"}
+
+
 def _losses(training: Path) -> dict[str, list[float]]:
     """The mean of each training loss in each epoch."""
     with (training / "ultralytics" / "results.csv").open() as file:
@@ -134,10 +154,10 @@ def _losses(training: Path) -> dict[str, list[float]]:
 
 
 def read_test_set(
-    folder: PathLike, classes: Sequence[str], seen: Sequence[Dataset], images: PathLike | None
+    folder: PathLike | Dataset, classes: Sequence[str], seen: Sequence[Dataset], images: PathLike | None
 ) -> Dataset:
     """Labelled photos to score on. None of them may be among those `seen` in training."""
-    test = read_dataset(folder, images).labelled().with_classes(classes).labelled()
+    test = as_dataset(folder, images).labelled().with_classes(classes).labelled()
     known = {frame.pixel_digest: frame for source in seen for frame in source.frames}
     if shared := [frame for frame in test.frames if frame.pixel_digest in known]:
         raise InputError(
@@ -147,6 +167,6 @@ def read_test_set(
     return test.with_white(max(source.white for source in seen))
 
 
-def score(model: PathLike, test: Dataset) -> dict[str, Any]:
+def find_all(model: PathLike, test: Dataset) -> list[Detections]:
     with open_detector(model) as detector:
-        return evaluate([detector(frame.load().image, _FAINTEST) for frame in test.frames], test.frames)
+        return [detector(frame.load().image, _FAINTEST) for frame in test.frames]

@@ -1,5 +1,6 @@
 """Datasets that plain `yolo train` accepts wherever they are moved: no absolute path and no link."""
 
+import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -31,9 +32,17 @@ def write_data_yaml(root: Path, names: Sequence[str], classes: Sequence[str], va
 
 
 def write_tiled_dataset(
-    root: Path, sources: Sequence[Dataset], classes: Sequence[str], tile: int, zoom: float = 1.0
+    root: Path,
+    sources: Sequence[Dataset],
+    classes: Sequence[str],
+    tile: int,
+    zoom: float = 1.0,
+    shares: Sequence[float] = (),
 ) -> None:
-    """Cuts every source into squares of one size. Ultralytics would otherwise resize each image, and its parts."""
+    """Cuts every source into squares of one size. Ultralytics would otherwise resize each image, and its parts.
+
+    A source's tiles are listed as many times as it takes to make up its entry in `shares`, if it has one above 0.
+    """
 
     def write(name: str, frame: Frame) -> list[str]:
         sample = frame.load()
@@ -48,9 +57,20 @@ def write_tiled_dataset(
         for number, source in enumerate(sources):
             stems = [f"{number}-{index:06d}" for index in range(len(source.frames))]
             written.append([name for names in pool.map(write, stems, source.frames) for name in names])
-    write_data_yaml(root, [name for names in written for name in names], classes, val_among=len(written[0]))
+    write_data_yaml(root, _repeated(written, shares or [0] * len(sources)), classes, val_among=len(written[0]))
     with (root / "data.yaml").open("a") as file:
         file.write(f"# Train with imgsz={tile}, which keeps the parts at their size.\n")
+
+
+def _repeated(groups: Sequence[list[str]], shares: Sequence[float]) -> list[str]:
+    unweighted = sum(len(names) for names, share in zip(groups, shares, strict=True) if not share)
+    total = (
+        unweighted / (1 - sum(shares)) if unweighted else max(len(g) / s for g, s in zip(groups, shares, strict=True))
+    )
+    counts = [max(round(share * total), len(names)) for names, share in zip(groups, shares, strict=True)]
+    return [
+        name for names, n in zip(groups, counts, strict=True) for name in itertools.islice(itertools.cycle(names), n)
+    ]
 
 
 def zoom_to_fit(sources: Sequence[Dataset], tile: int) -> float:

@@ -25,6 +25,8 @@ from ..data.folders import PathLike
 from ..translation.errors import TrainingError
 from .accuracy import Detections
 
+UPDATES_PER_EPOCH = 50
+
 
 def require_ultralytics() -> None:
     if importlib.util.find_spec("ultralytics") is None:
@@ -66,7 +68,9 @@ def start_worker() -> Iterator[Worker]:
             shutil.copyfile(font, Path(home, "Ultralytics", name))
         environment = {
             "OMP_NUM_THREADS": str(joblib.cpu_count(only_physical_cores=True)),  # Ultralytics would set 1
+            "GOMP_SPINCOUNT": "3000",  # threads that wait by spinning crawl beside any other work
             **os.environ,
+            "ORT_DISABLE_TELEMETRY": "1",
             "YOLO_CONFIG_DIR": home,
             "YOLO_OFFLINE": "true",
             "YOLO_AUTOINSTALL": "false",
@@ -84,17 +88,20 @@ class Detector:
 
     def __init__(self, worker: Worker, model: Path) -> None:
         self._worker = worker
-        self.classes, self.white = worker.call("load", model=model.resolve())
+        self.classes, self.white, self.zoom = worker.call("load", model=model.resolve())
 
     def __call__(self, image: np.ndarray, confidence: float, zoom: float | None = None) -> Detections:
         """Finds parts in an RGB uint8 image. `zoom` overrides the scale that the detector stores."""
         boxes, numbers, scores = self._worker.call("predict", image=image, confidence=confidence, zoom=zoom)
         return Detections(boxes, np.array(self.classes)[numbers], scores)
 
+    def as_onnx(self) -> bytes:
+        return self._worker.call("export")
+
 
 @contextlib.contextmanager
 def open_detector(model: PathLike) -> Iterator[Detector]:
     if not Path(model).is_file():
-        raise InputError(f"{model} is not a file. Give the detector.pt that `run` or `detect` left.")
+        raise InputError(f"{model} is not a file. Give the detector.pt that `run` or `detect` left, or its export.")
     with start_worker() as worker:
         yield Detector(worker, Path(model))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import yaml
 from tqdm import tqdm
 from ultralytics.cfg import get_cfg
 from ultralytics.data.build import InfiniteDataLoader
@@ -21,11 +22,12 @@ from ..data.errors import InputError
 from ..data.folders import write_whole
 from ..data.processes import end_with_parent
 from ..translation.errors import TrainingError
+from .architectures import EXTENSIONS, extended
 from .muon import Muon
+from .yolo_process import UPDATES_PER_EPOCH
 
 STATE, _EARLIER_STATE = "state.pt", "earlier-state.pt"
 _MIN_BATCH_PER_GPU = 4  # batch norm sees one GPU's share alone
-UPDATES_PER_EPOCH = 50
 
 
 class _FixedEpochs(InfiniteDataLoader):
@@ -97,7 +99,20 @@ class Trainer(DetectionTrainer):
 
 def plainly_named(weights: Path | str) -> str:
     """A temporary copy. Ultralytics drops apostrophes from a path, and then looks for the missing file online."""
-    return str(shutil.copyfile(weights, Path(tempfile.mkdtemp(dir=os.environ["YOLO_CONFIG_DIR"]), "weights.pt")))
+    return str(
+        shutil.copyfile(
+            weights, Path(tempfile.mkdtemp(dir=os.environ["YOLO_CONFIG_DIR"]), f"weights{Path(weights).suffix}")
+        )
+    )
+
+
+def architecture(name: str) -> str:
+    """What Ultralytics takes as `model`: the name itself, or a temporary file for one of our own networks."""
+    if name not in EXTENSIONS:
+        return name
+    path = Path(os.environ["YOLO_CONFIG_DIR"], name)
+    path.write_text(yaml.safe_dump(extended(yaml_model_load(EXTENSIONS[name].parent), EXTENSIONS[name])))
+    return str(path)
 
 
 def _epochs_done(folder: Path) -> int:
@@ -115,7 +130,7 @@ def _epochs_done(folder: Path) -> int:
 def check(settings: dict[str, Any]) -> None:
     try:
         get_cfg(overrides=settings)
-        yaml_model_load(settings["model"])
+        yaml_model_load(architecture(settings["model"]))
     except (SyntaxError, TypeError, ValueError, FileNotFoundError) as error:
         raise InputError(f"Ultralytics refuses the detector's settings: {str(error).splitlines()[0]}") from error
 
@@ -127,6 +142,7 @@ def train(settings: dict[str, Any], updates: int, data: Path, folder: Path) -> N
     gpus = torch.cuda.device_count()
     batch = max(math.ceil(settings["batch"] / gpus), _MIN_BATCH_PER_GPU) * gpus if gpus > 1 else settings["batch"]
     overrides = settings | {
+        "model": architecture(settings["model"]),
         "data": str(data),
         "save_dir": str(folder / "ultralytics"),
         "epochs": epochs,

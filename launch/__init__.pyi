@@ -1,7 +1,10 @@
-from .benchmark import bench as bench
+from .benchmarks.comparison import bench as bench
 from .chain import run as run
 from .inspection import inspect as inspect
+from .recipes import detector_options as detector_options
 from .recipes import load_config as load_config
+from .scoring import score as score
 from .stand_ins import demo as demo
-from .translator_stages import train as train
-from .translator_stages import translate as translate
+from .studies import study as study
+from .translating import translate as translate
+from .translator_training import train as train

@@ -4,52 +4,41 @@ It goes in rounds. Each prepares the photos, renders to match them and trains th
 pre-labels the photos for the next round; the first has no boxes but the user's own. The last round also translates.
 """
 
-import contextlib
 import logging
 import shutil
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from ..data import folders
-from ..data.cad import cad_key, read_cad
-from ..data.dataset import Dataset, read_dataset
-from ..data.errors import InputError, Problem
+from ..data.dataset import Dataset
+from ..data.errors import InputError
 from ..data.folders import PathLike
-from ..data.rendering.bodies import prepare_parts, typical_diameter
-from ..data.rendering.stage import check_settings, render
-from ..detection_bridge.prelabelling import Calibration, prelabel
+from ..data.rendering.bodies import may_be_mirror_images
+from ..detection_bridge.accuracy import evaluate, interval, resampled_map50
 from ..detection_bridge.pretrained import weights_key
-from ..detection_bridge.training import detect, read_test_set, score
+from ..detection_bridge.suggestions import suggest
+from ..detection_bridge.training import detect, find_all
 from ..detection_bridge.yolo_process import require_ultralytics, start_worker
-from .recipes import load_config
+from .backbone import NoBackbone
+from .recipes import detector_options, load_config
 from .report import write_report
-from .translator_stages import check_batch, identity_of, train, translate
+from .rounds import Clock, Round
+from .run_inputs import Inputs, read_inputs
+from .runtime import training_devices
+from .scoring import ON_SETS, score
 
 _OUTPUTS = ("detector.pt", "dataset/data.yaml", "report.html", "results.json")
+_SUGGESTED = 10
+Sources = dict[str, list[tuple[Dataset, float]]]  # by the name that arms use: datasets, and their least shares
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class _Inputs:
-    """What the user gave, read and checked."""
-
-    cad: PathLike | None
-    source: Dataset | None
-    diameters: dict[str, float]  # by class
-    photos: Dataset
-    test: Dataset | None
-    problems: tuple[Problem, ...]
-    key: str
 
 
 def run(
     *,
-    real: PathLike,
+    real: PathLike | Dataset,
     workdir: PathLike,
     cad: PathLike | None = None,
     source: PathLike | None = None,
@@ -64,17 +53,16 @@ def run(
     renders in place of `cad`. `test` photos are only ever scored. `images` has the pictures if `real` or `test` has
     labels alone. `notice` is shown at the top of the report.
     """
-    config, workdir, given = load_config(config), Path(workdir), [cad, source, real, test, images]
+    config, workdir = load_config(config), Path(workdir)
+    given = [cad, source, real.root if isinstance(real, Dataset) else real, test, images]
     folders.check_output(workdir, "run", given)
-    inputs = _read_inputs(cad, source, real, test, images, config)
+    inputs = read_inputs(cad, source, real, test, images, config)
     require_ultralytics()
     key = folders.key_of(inputs.key, config.to_dict(), weights_key(config.detector.weights), notice)
     with folders.work_folder(workdir, "run", given) as stamp:
         if stamp.get("finished") != key or not all((workdir / name).exists() for name in _OUTPUTS):
             folders.check_replaceable(workdir / "dataset", "dataset")
-            check_batch(config)
-            with start_worker() as worker:
-                worker.call("check", settings=config.detector.train.to_dict())
+            check_config(config)
             folders.write_stamp(workdir, "run")
             results = _Chain(config, inputs, workdir).run() | {"notice": notice}
             write_report(workdir, results, inputs.photos)
@@ -83,80 +71,66 @@ def run(
     return folders.read_json(workdir / "results.json")
 
 
-def _read_inputs(
-    cad: PathLike | None,
-    source: PathLike | None,
-    real: PathLike,
-    test: PathLike | None,
-    images: PathLike | None,
-    config: ConfigDict,
-) -> _Inputs:
-    settings, renders = config.render, None
-    check_settings(settings.count, (settings.size,) * 2, settings.look, settings.part_px, settings.elevation)
-    if cad and not source:
-        catalogue = read_cad(cad, settings.units).checked()
-        diameters = {name: round(typical_diameter(bodies), 3) for name, bodies in prepare_parts(catalogue).items()}
-        problems, key = catalogue.problems, cad_key(cad)
-    elif source and not cad:
-        renders = read_dataset(source).labelled()
-        diameters, problems, key = dict.fromkeys(renders.classes, 1.0), renders.problems, renders.key
-    else:
-        raise InputError("Give either --cad, the parts' CAD files, or --source, labelled renders of them.")
-    photos = read_dataset(real, images).checked().with_classes(list(diameters), for_training=True)
-    held_out = read_test_set(test, list(diameters), [photos, *filter(None, [renders])], images) if test else None
-    problems += photos.problems + (held_out.problems if held_out else ())
-    for problem in problems:
-        log.warning("%s", problem)
-    key = folders.key_of(key, photos.key, held_out and held_out.key, len(problems))
-    return _Inputs(cad, renders, diameters, photos, held_out, problems, key)
+def check_config(config: ConfigDict) -> None:
+    """What only the devices and Ultralytics can tell, asked before any work is done."""
+    training_devices(config)
+    with start_worker() as worker:
+        worker.call("check", settings=config.detector.train.to_dict())
+
+
+def train_detector(data: Round, sources: Sequence[tuple[Dataset, float]], out: Path, **changes: Any) -> Path:
+    """On datasets with their least shares, at the round's scale. `changes` are arguments of `detect`."""
+    options, parts = detector_options(data.config) | changes, data.inputs.parts
+    if data.config.detector.mirror and parts and not may_be_mirror_images(parts):
+        options["settings"]["fliplr"] = 0.5
+    datasets, shares = zip(*sources, strict=True)
+    zoom = data.calibration.zoom if data.chooses_scale else None
+    with data.clock.stage("detect", f"Training {out.name}"):
+        detect(datasets, out, zoom=zoom, camera=data.inputs.photos, shares=shares, **options)
+    return out / "detector.pt"
 
 
 class _Chain:
-    def __init__(self, config: ConfigDict, inputs: _Inputs, workdir: Path) -> None:
-        self.config, self.inputs, self.workdir = config, inputs, workdir
-        self.seconds_file = workdir / ".seconds.json"
-        self.seconds: dict[str, float] = folders.read_json(self.seconds_file) if self.seconds_file.exists() else {}
+    def __init__(self, config: ConfigDict, inputs: Inputs, workdir: Path) -> None:
+        self.config, self.inputs, self.workdir, self.clock = config, inputs, workdir, Clock(workdir / ".seconds.json")
 
     def run(self) -> dict[str, Any]:
         config, inputs = self.config, self.inputs
         others = [arm for arm, uses in config.arms.items() if uses and arm != config.chosen] if inputs.test else []
         detectors: dict[str, Path | None] = dict.fromkeys([config.chosen, *others])
-        calibration = (
-            Calibration.for_range(config.render.part_px, inputs.diameters) if inputs.cad else Calibration(1, (0, 0))
-        )
-        trainings = []
+        data, trainings = None, []
         for number in range(1, config.rounds + 1):
             log.info("Round %d of %d", number, config.rounds)
             folder, is_last = self.workdir / f"round-{number}", number == config.rounds
-            calibration = self._prepare_photos(folder, detectors[config.chosen], calibration)
-            renders = self._render(folder, number, calibration)
-            sources = {"renders": renders, "translated": renders}
-            if any(frame.names for frame in read_dataset(folder / "photos").frames):
-                sources["photos"] = folder / "photos"
+            data = Round(config, inputs, folder, self.clock, data, detectors[config.chosen])
+            sources = self._sources(data)
             if is_last:
-                translator, gate = self._translate(folder, renders)
-                sources["translated"] = folder / "translated"
-            updates = config.detector.updates if is_last else config.scout.updates
-            detectors = self._train_arms(folder, sources, detectors, updates, calibration.zoom if inputs.cad else None)
+                translator = data.translator(config)
+                translated = data.translate(translator, "translated")
+                sources["translated"] = [(translated, 0)]
+                if any("composited" in config.arms[arm] for arm in detectors):
+                    sources["composited"] = [(data.composite(translated, "composited"), 0)]
+            detectors = self._train_arms(data, sources, detectors, {} if is_last else {"updates": config.scout.updates})
             trainings.append(folders.read_json(folder / f"detector-{config.chosen}" / "results.json"))
+        assert data
         self._publish(folder / f"detector-{config.chosen}")
-        with self._stage("score"):
-            arms = {
-                self._name(arm): score(model, inputs.test) for arm, model in detectors.items() if inputs.test and model
-            }
+        gate = folders.read_json(translated.root / "gate.json")
+        places = {name: parts[0][0].root for name, parts in sources.items()} | {"translator": translator}
         return {
             "chosen": config.chosen,
-            "arms": arms,
-            "seconds": self.seconds,
+            **self._accuracy({self._name(arm): model for arm, model in detectors.items() if model}),
+            "image_scores": self._image_scores(data, translated),
+            "label_next": self._suggestions()[:_SUGGESTED],
+            "seconds": self.clock.seconds,
             "trained_on": {self._name(arm): [use for use in config.arms[arm] if use in sources] for arm in detectors},
             "classes": list(inputs.diameters),
-            "photos": {"given": len(inputs.photos.frames), "used": len(read_dataset(folder / "photos").frames)},
+            "photos": {"given": len(inputs.photos.frames), "used": len(data.photos.frames)},
             "test_photos": len(inputs.test.frames) if inputs.test else 0,
-            "calibration": calibration._asdict(),
+            "calibration": data.calibration._asdict() | {"elevation": data.elevation},
             "gate": {"kept": gate["kept"], "rejected": len(gate["rejected"])},
             "started_from": trainings[0]["started_from"],
             "detector_rounds": [{name: training[name] for name in ("updates", "losses")} for training in trainings],
-            "folders": {name: self._short(path) for name, path in (sources | {"translator": translator}).items()},
+            "folders": {name: self._short(path) for name, path in places.items()},
             "problems": list(map(str, inputs.problems)),
         }
 
@@ -167,76 +141,75 @@ class _Chain:
     def _short(self, path: Path) -> str:
         return str(path.relative_to(self.workdir) if path.is_relative_to(self.workdir) else path.resolve())
 
-    @contextlib.contextmanager
-    def _stage(self, name: str, message: str = "") -> Iterator[None]:
-        """Adds the time that a stage takes to what it has taken in this work folder before."""
-        if message:
-            log.info("  %s", message)
-        started = time.monotonic()
-        yield
-        self.seconds[name] = round(self.seconds.get(name, 0) + time.monotonic() - started, 1)
-        folders.write_json(self.seconds_file, self.seconds)
-
-    def _prepare_photos(self, folder: Path, detector: Path | None, assumed: Calibration) -> Calibration:
-        scout = self.config.scout
-        with self._stage("prelabel", "Pre-labelling the photos" if detector else "Preparing the photos"):
-            return prelabel(
-                detector,
-                self.inputs.photos,
-                folder / "photos",
-                diameters=self.inputs.diameters,
-                assumed=assumed,
-                measure=scout.measures_size and bool(self.inputs.cad),
-                sure=scout.sure,
-                doubtful=scout.doubtful,
-            )
-
-    def _render(self, folder: Path, number: int, calibration: Calibration) -> Path:
-        if self.inputs.source:
-            return self.inputs.source.root
-        assert self.inputs.cad
-        settings = self.config.render.to_dict() | {
-            "part_px": calibration.part_px,
-            "seed": 100 * self.config.seed + number,
-        }
-        with self._stage(
-            "render", "Rendering, with a typical part {:.0f} to {:.0f} px long".format(*calibration.part_px)
-        ):
-            return render(self.inputs.cad, folder / "renders", real=folder / "photos", **settings)
-
-    def _translate(self, folder: Path, renders: Path) -> tuple[Path, dict[str, Any]]:
-        with self._stage("train", "Training the translator"):
-            identity = identity_of(self.config, read_dataset(renders), read_dataset(folder / "photos"))
-            translator = train(
-                renders, folder / "photos", folder / f"translator-{folders.key_of(identity)}", self.config
-            )
-        with self._stage("translate", "Translating, and checking that the labels still fit"):
-            return translator, translate(translator, renders, folder / "translated")
+    def _sources(self, data: Round) -> Sources:
+        """Until there are translations, the renders stand in for them."""
+        shares = self.config.shares
+        own = min(shares.each_labelled * len(data.labelled.frames), shares.labelled)
+        labelled, prelabelled = (
+            [(photos, share)] if any(frame.names for frame in photos.frames) else []
+            for photos, share in ((data.labelled, own), (data.prelabelled, shares.prelabelled * (1 - own)))
+        )
+        renders = [(data.renders, 0.0)]
+        sources = {"renders": renders, "translated": renders, "labelled": labelled, "photos": labelled + prelabelled}
+        return {name: parts for name, parts in sources.items() if parts}
 
     def _train_arms(
-        self, folder: Path, sources: dict[str, Path], before: dict[str, Path | None], updates: int, zoom: float | None
+        self, data: Round, sources: Sources, before: Mapping[str, Path | None], length: Mapping[str, int]
     ) -> dict[str, Path | None]:
-        """Every arm gets the same updates. Arms that have had the same data so far share one detector."""
-        settings = self.config.detector.train.to_dict() | {"seed": self.config.seed}
+        """Every arm gets the updates of the first. Arms that have had the same data so far share one detector."""
         trained: dict[Any, Path] = {}
         after: dict[str, Path | None] = {}
         for arm, start in before.items():
-            data = tuple(dict.fromkeys(sources[use] for use in self.config.arms[arm] if use in sources))
-            if data and (data, start) not in trained:
-                out, weights = folder / f"detector-{arm}", str(start or self.config.detector.weights)
-                with self._stage("detect", f"Training the {self._name(arm)} detector for {updates} updates"):
-                    detect(
-                        data,
-                        out,
-                        settings=settings,
-                        updates=updates,
-                        weights=weights,
-                        zoom=zoom,
-                        camera=self.inputs.photos,
-                    )
-                trained[data, start] = out / "detector.pt"
-            after[arm] = trained.get((data, start))
+            parts = {id(part[0]): part for use in self.config.arms[arm] for part in sources.get(use, ())}
+            if parts and (identity := (*parts, start)) not in trained:
+                out, weights = data.folder / f"detector-{arm}", str(start or self.config.detector.weights)
+                trained[identity] = train_detector(data, list(parts.values()), out, weights=weights, **length)
+                length = {"updates": folders.read_json(out / "results.json")["updates"]}
+            after[arm] = trained[identity] if parts else None
         return after
+
+    def _accuracy(self, detectors: Mapping[str, Path]) -> dict[str, Any]:
+        """Each arm's scores, and the chosen arm's gain over each other one, with its interval."""
+        if not (test := self.inputs.test):
+            return {"arms": {}, "gains": {}}
+        with self.clock.stage("score"):
+            found = {arm: find_all(model, test) for arm, model in detectors.items()}
+        arms = {arm: evaluate(detections, test.frames) for arm, detections in found.items()}
+        chosen, *others = arms
+        ours = resampled_map50(found[chosen], test.frames)
+        gains = {
+            arm: {
+                "map50": arms[chosen]["map50"] - arms[arm]["map50"],
+                "interval": interval(ours - resampled_map50(found[arm], test.frames)),
+            }
+            for arm in others
+        }
+        return {"arms": arms, "gains": gains}
+
+    def _image_scores(self, data: Round, translated: Dataset) -> dict[str, Any]:
+        """FID and KID against the photos. A config that fetches no detector weights fetches no others either."""
+        count, download = self.config.scored_images, self.config.detector.weights == "coco"
+        sets, photos = {"renders": data.renders, "translated": translated}, data.photos.thinned(count)
+        if min(len(photos.frames), len(translated.frames)) < 2:
+            return {}
+        try:
+            with self.clock.stage("score"):
+                return {
+                    name: score(s.thinned(count), photos, metrics=ON_SETS, download=download)
+                    for name, s in sets.items()
+                }
+        except NoBackbone as error:
+            log.info("  Going on without FID and KID. %s", error)
+            return {}
+
+    def _suggestions(self) -> list[str]:
+        scout, out = self.config.scout, self.workdir / "prelabels"
+        try:
+            with self.clock.stage("prelabel"):
+                return suggest(self.workdir / "detector.pt", self.inputs.photos, out, scout.sure, scout.doubtful)
+        except InputError as error:  # somebody has corrected the earlier ones where they lay
+            log.warning("%s", error)
+            return []
 
     def _publish(self, chosen: Path) -> None:
         key = folders.read_stamp(chosen / "dataset")["key"]

@@ -11,7 +11,7 @@ from typing import Any
 from absl import flags
 
 from .. import launch
-from ..data.errors import InputError
+from ..data.errors import InputError, without_secrets
 from ..translation.errors import TrainingError
 from .commands import COMMANDS, Command, Flag
 
@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # whoever read our output has what it wanted
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, TrainingError, OSError) as error:
-        print(f"cad2real: {error}", file=sys.stderr)
+        print(f"cad2real: {without_secrets(str(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("\ncad2real: stopped. The same command goes on from here.", file=sys.stderr)

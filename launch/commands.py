@@ -1,14 +1,16 @@
 """Each command: its flags, and the one call that it makes. Nothing heavy is imported until a command runs."""
 
+import collections
+import itertools
 import json
 import logging
-import statistics
+import signal
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import data, detection_bridge, launch
-from ..data.errors import InputError
+from ..data.errors import InputError, log_problems
 from ..detection_bridge.confidence import CONFIDENCE
 
 log = logging.getLogger(__name__)
@@ -66,6 +68,19 @@ def _demo(config: Any, workdir: str) -> Outcome:
     return _finished(launch.demo(workdir, config), workdir)
 
 
+def _study(others: str | None, **options: Any) -> Outcome:
+    folders = (
+        {name: folder for name, _, folder in (entry.partition("=") for entry in others.split(","))} if others else {}
+    )
+    if not all(folders.values()):
+        raise InputError(f"--others={others} is not understood. Give NAME=FOLDER, or several joined by commas.")
+    results = launch.study(others=folders, **options)
+    if "waiting" in results:
+        return Outcome(results, [f"This shard is done. {results['waiting']} jobs of the others are not."])
+    scores = _scores(results) if results["arms"] else []
+    return Outcome(results, [*scores, f"Report: {Path(options['workdir'], 'report.html')}"])
+
+
 def _inspect(path: str, **options: Any) -> Outcome:
     from .inspection import describe
 
@@ -79,7 +94,8 @@ def _inspect(path: str, **options: Any) -> Outcome:
 def _render(size: str, part_px: str | None, elevation: str | None, **options: Any) -> Outcome:
     ranges = {name: _numbers(name, text) for name, text in (("part_px", part_px), ("elevation", elevation)) if text}
     out = data.render(size=_numbers("size", size, "x"), **ranges, **options)
-    return Outcome({"out": str(out), "count": options["count"]}, [f"{options['count']} renders are in {out}."])
+    count = sum(1 for _ in (out / "images").rglob("*.png"))
+    return Outcome({"out": str(out), "count": count}, [f"{count} renders are in {out}."])
 
 
 def _train(**options: Any) -> Outcome:
@@ -95,28 +111,47 @@ def _translate(**options: Any) -> Outcome:
 
 def _detect(config: Any, train: str, workdir: str, **options: Any) -> Outcome:
     folders = [train] if Path(train).exists() else train.split(",")
-    detector, settings = config.detector, config.detector.train.to_dict() | {"seed": config.seed}
-    results = detection_bridge.detect(
-        folders, workdir, settings=settings, updates=detector.updates, weights=detector.weights, **options
-    )
-    for problem in results["problems"]:
-        log.warning("%s", problem)
+    results = detection_bridge.detect(folders, workdir, **launch.detector_options(config), **options)
+    log_problems(results["problems"])
     return Outcome(results, [*_scores(results), f"Detector: {Path(workdir, 'detector.pt')}"])
 
 
+def _score(metrics: str, **options: Any) -> Outcome:
+    results = launch.score(metrics=[name.strip().lower().replace("-", "") for name in metrics.split(",")], **options)
+    log_problems(results["problems"])
+    form = "{}: mean {mean:.4f}, deviation {std:.4f}, from {min:.4f} to {max:.4f}"
+    lines = [form.format(name, **row) for name, row in results.items() if isinstance(row, dict)]
+    lines += [f"{name}: {results[name]:.4f} ({results['backbone']})" for name in ("fid", "kid") if name in results]
+    return Outcome(results, lines)
+
+
 def _watch(**options: Any) -> None:
-    times = []
-    for line in detection_bridge.watch(**options):
-        print(json.dumps(line), flush=True)
-        times.append(line["ms"])
-    slow = sorted(times)[int(0.95 * len(times))]
-    log.info("%d frames: median %.1f ms, 95th percentile %.1f ms.", len(times), statistics.median(times), slow)
+    """A camera has no last frame, so Ctrl-C and SIGTERM are its ordinary end."""
+    counts = collections.Counter[float]()  # by latency, so that weeks of frames take no room
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        for line in detection_bridge.watch(**options):
+            print(json.dumps(line), flush=True)
+            counts[line["ms"]] += 1
+    except KeyboardInterrupt:
+        log.info("Stopped.")
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    if total := counts.total():
+        below = list(zip(sorted(counts), itertools.accumulate(counts[ms] for ms in sorted(counts)), strict=True))
+        median, slow = (next(ms for ms, count in below if count >= share * total) for share in (0.5, 0.95))
+        log.info("%d frames: median %.1f ms, 95th percentile %.1f ms.", total, median, slow)
 
 
-def _bench(**options: Any) -> Outcome:
-    from .benchmark import describe
+def _export(**options: Any) -> Outcome:
+    out = detection_bridge.export(**options)
+    return Outcome({"out": str(out)}, [f"The detector is in {out}."])
 
-    results = launch.bench(**options)
+
+def _bench(cases: str | None, **options: Any) -> Outcome:
+    from .benchmarks.comparison import CASES, describe
+
+    results = launch.bench(cases=cases.split(",") if cases else CASES, **options)
     return Outcome(results, list(describe(results)))
 
 
@@ -133,6 +168,7 @@ _WORKDIR = _needed("where the results go; the same command resumes from it")
 _TEST = Flag("labelled photos, which are only ever scored")
 _IMAGES = Flag("the pictures, if they lie apart from their labels")
 _UNITS = Flag("the unit of CAD files that state none: mm, cm, m, in, or FILE=UNIT,...", "")
+_SHARD = Flag("I/N: do only share I of N, counted from 0, in a folder of its own in --out")
 _PART_PX = "LOW,HIGH: the length in pixels of a typical part"
 
 COMMANDS = {
@@ -179,12 +215,22 @@ COMMANDS = {
             "elevation": Flag("LOW,HIGH: the camera's angle above the floor, in degrees"),
             "units": _UNITS,
             "seed": Flag("the same seed gives the same images", 0),
+            "poses": Flag("a BOP scene: renders its frames plain, at their poses, size and names"),
+            "new_poses": Flag("with --poses, renders this many arrangements near the scene's instead", 0),
+            "shard": _SHARD,
         },
         _render,
     ),
     "train": Command(
         "Trains a translator from renders to the look of photos.",
-        {"source": _needed("renders"), "real": _needed("photos"), "workdir": _WORKDIR, "config": _config("default")},
+        {
+            "source": _needed("renders"),
+            "real": _needed("photos"),
+            "workdir": _WORKDIR,
+            "config": _config("default"),
+            "process": Flag("I/N: this is process I of N, one on each node"),
+            "coordinator": Flag("HOST:PORT of process 0"),
+        },
         _train,
     ),
     "translate": Command(
@@ -194,8 +240,24 @@ COMMANDS = {
             "source": _needed("renders"),
             "out": _needed("a new folder"),
             "gate": Flag("keep every translation, unchecked", True),
+            "lighting": Flag("a photo whose light a paired translator gives every image"),
+            "step": Flag("the checkpoint to use; 0 is the newest", 0),
+            "shard": _SHARD,
         },
         _translate,
+    ),
+    "score": Command(
+        "Measures how like a reference some images are.",
+        {
+            "images": _needed("an image or a folder"),
+            "reference": _needed("the same; pairs are matched by file name"),
+            "metrics": Flag("any of ssim, psnr, cwssim (on pairs), fid and kid (on sets)", "ssim,psnr,cwssim"),
+            "equalise": Flag("equalise the histograms of each pair", False),
+            "match_colours": Flag("give each image the mean and spread of its reference's colours", False),
+            "camera": Flag("a JSON file with camera_matrix and distortion, to undistort each pair"),
+            "backbone": Flag("Inception's model.safetensors, or its folder; fetched once if not given"),
+        },
+        _score,
     ),
     "detect": Command(
         "Trains a detector on labelled folders, and scores it.",
@@ -208,15 +270,39 @@ COMMANDS = {
         },
         _detect,
     ),
-    "watch": Command(
-        "Runs a detector on a folder or video, and prints one JSON line a frame.",
+    "study": Command(
+        "Trains a grid of arms and seeds with equal updates, and compares them.",
         {
-            "model": _needed("a detector.pt"),
-            "source": _needed("a folder of images, or a video"),
+            "config": _config("default_study_small"),
+            "cad": _needed(_CAD),
+            "real": _needed("the training photos, with the labels that some arms may use"),
+            "test": _needed(_TEST.help),
+            "val": Flag("more labelled photos to score on"),
+            "others": Flag("NAME=FOLDER,...: other tools' translations of the study's renders"),
+            "workdir": _WORKDIR,
+            "shard": Flag("I/N: do only share I of N of the jobs, counted from 0"),
+        },
+        _study,
+    ),
+    "watch": Command(
+        "Runs a detector on a folder, a video or a camera, and prints one JSON line a frame.",
+        {
+            "model": _needed("a detector.pt, or its export"),
+            "source": _needed("a folder of images, a video, an rtsp:// or http:// address, or a webcam's number"),
+            "frames": Flag("end after this many; 0 is no limit", 0),
             "confidence": Flag("the lowest score to report", CONFIDENCE),
             "out": Flag("a new folder for the frames with their boxes drawn"),
         },
         _watch,
+    ),
+    "export": Command(
+        "Writes a detector as ONNX, for an edge device.",
+        {
+            "model": _needed("a detector.pt"),
+            "format": Flag("the only one", "onnx"),
+            "out": Flag("the file; by default beside the model"),
+        },
+        _export,
     ),
     "bench": Command(
         "Measures the throughput of training and translation.",
@@ -224,6 +310,8 @@ COMMANDS = {
             "config": _config(None),
             "against": Flag("torch: also time the same networks in PyTorch"),
             "tuned": Flag("skip PyTorch's tuned form, which takes minutes to compile", True),
+            "cases": Flag("any of rdb_cyclegan, cyclegan, default, pix2pixhd and translate; all if not given"),
+            "estimate": Flag("only compile the config's step, and give its memory and what devices exchange", False),
         },
         _bench,
     ),

@@ -12,13 +12,18 @@ import yaml
 from ml_collections import ConfigDict
 
 from .. import configs
+from ..configs.detectors import DETECTORS
+from ..configs.studies import STUDIES
 from ..data.errors import InputError
 
-_SOURCES = ("renders", "translated", "photos")
+_SOURCES = ("renders", "translated", "composited", "photos", "labelled")
+_BASES = {"anchored": "default", "cycle": "rdb_cyclegan", "paired": "pix2pixhd"}  # each has all of its method's fields
 _POSITIVE = ["steps", "batch_size", "checkpoint_every", "log_every", "learning_rate", "rounds", "scout.updates"]
-_POSITIVE += ["detector.updates", "detector.train.batch", "model.width", "model.growth", "model.discriminator_width"]
+_POSITIVE += ["keep_checkpoints", "detector.train.batch", "model.width", "model.growth", "model.discriminator_width"]
+_POSITIVE += ["model.max_width", "model.encoder_width", "model.environment_features", "model.discriminators"]
 _CHOICES = {
-    "method": ("anchored", "cycle"),
+    "method": tuple(_BASES),
+    "model.outer_size": (3, 5, 7),
     "compute": ("auto", "plain"),
     "model.gan_loss": ("log", "least_squares"),
     "model.ssim": ("windowed", "whole_image"),
@@ -26,14 +31,18 @@ _CHOICES = {
 
 
 def recipe_names() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(configs.__path__)]
+    return [m.name for m in pkgutil.iter_modules(configs.__path__) if m.name not in ("detectors", "studies")] + [
+        *DETECTORS,
+        *STUDIES,
+    ]
 
 
 def load_config(recipe: str | Path | ConfigDict = "default", overrides: Mapping[str, Any] | None = None) -> ConfigDict:
     """A locked copy of the config. `overrides` maps dotted fields to values, or to their text as on a command line."""
-    config = ConfigDict(_recipe(recipe).to_dict()).lock()
+    given = _recipe(recipe).to_dict()
+    config = ConfigDict(_filled(given, _base(given).to_dict())).lock()
     for name, value in (overrides or {}).items():
-        fields = _fields(config)
+        fields = flattened(config)
         if name not in fields and name.startswith("detector.train."):  # Ultralytics checks these
             with config.unlocked():
                 config.detector.train[name.removeprefix("detector.train.")] = yaml.safe_load(str(value))
@@ -55,6 +64,10 @@ def load_config(recipe: str | Path | ConfigDict = "default", overrides: Mapping[
 def _recipe(recipe: str | Path | ConfigDict) -> ConfigDict:
     if isinstance(recipe, ConfigDict):
         return recipe
+    if (detector := str(recipe).replace("-", "_")) in DETECTORS:
+        return ConfigDict(_recipe("default").to_dict() | {"detector": DETECTORS[detector]})
+    if recipe in STUDIES:
+        return STUDIES[str(recipe)]()
     if recipe in recipe_names():
         return importlib.import_module(f"{configs.__name__}.{recipe}").get_config()
     if not Path(recipe).is_file():
@@ -65,10 +78,20 @@ def _recipe(recipe: str | Path | ConfigDict) -> ConfigDict:
         raise InputError(f"{recipe} must be Python with a working get_config(), but gave {error!r}.") from error
 
 
-def _fields(config: ConfigDict, prefix: str = "") -> dict[str, Any]:
+def _base(config: Mapping[str, Any] | ConfigDict) -> ConfigDict:
+    return _recipe(_BASES.get(config.get("method", ""), "default"))
+
+
+def _filled(given: dict[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
+    """A config need not state every field. Its arms and its settings for Ultralytics stand as they are."""
+    groups = [name for name in base if isinstance(given.get(name), dict) and name not in ("arms", "train")]
+    return {**base, **given} | {name: _filled(given[name], base[name]) for name in groups}
+
+
+def flattened(config: ConfigDict, prefix: str = "") -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, value in config.items():
-        fields |= _fields(value, f"{prefix}{name}.") if isinstance(value, ConfigDict) else {prefix + name: value}
+        fields |= flattened(value, f"{prefix}{name}.") if isinstance(value, ConfigDict) else {prefix + name: value}
     return fields
 
 
@@ -84,21 +107,49 @@ def _like(current: Any, value: Any) -> Any:
 
 
 def _check(config: ConfigDict) -> None:
-    fields, known = _fields(config), _fields(_recipe("rdb_cyclegan" if config.get("method") == "cycle" else "default"))
-    for name in sorted(fields.keys() ^ known.keys()):
-        if not name.startswith(("arms.", "detector.train.")):  # a config may add arms, and any setting of Ultralytics
-            raise InputError(f"The config {'lacks the' if name in known else 'has an unknown'} field {name}.")
-    rules = {name: ("above 0", fields[name] > 0) for name in _POSITIVE}
+    fields, known = flattened(config), flattened(_base(config))
+    for name in sorted(fields.keys() - known.keys()):
+        if not name.startswith(("arms.", "detector.train.", "study.")):  # these have no fixed fields
+            raise InputError(f"The config has an unknown field {name}.")
+    rules = {
+        name: ("0 or more", value >= 0)
+        for name, value in fields.items()
+        if type(value) in (int, float) and name in known
+    }
+    rules |= {name: ("above 0", fields[name] > 0) for name in _POSITIVE if name in fields}
+    rules |= {
+        name: ("from 0 to 0.9", 0 <= fields[name] <= 0.9) for name in fields if name.startswith(("shares.", "flat_"))
+    }
+    length = max(config.detector[unit] for unit in ("updates", "epochs", "updates_per_class"))
+    rules["detector.updates"] = ("above 0", length > 0 and config.detector.updates >= 0)
     rules |= {n: (f"one of {options}", fields[n] in options) for n, options in _CHOICES.items() if n in fields}
-    rules |= {f"arms.{a}": (f"among {_SOURCES}", set(uses) <= set(_SOURCES)) for a, uses in config.arms.items()}
+    paired = config.method == "paired"
+    sources = tuple(source for source in _SOURCES if paired or source != "composited")
+    rules |= {f"arms.{a}": (f"among {sources}", set(uses) <= set(sources)) for a, uses in config.arms.items()}
     rules["chosen"] = (
         "an arm with renders or translations",
-        bool(set(config.arms.get(config.chosen, ())) - {"photos"}),
+        bool(set(config.arms.get(config.chosen, ())) - {"photos", "labelled"}),
     )
-    rules["seed"] = ("0 or more", config.seed >= 0)
-    rules["crop"] = ("a multiple of 8, from 32 up", config.crop % 8 == 0 and config.crop >= 32)
+    rules["pool_size"] = (
+        "0 with a micro_batch or with pairs",
+        not config.pool_size or not (config.micro_batch or paired),
+    )
+    least = 64 if fields.get("model.cwssim_weight") else 32
+    rules["crop"] = (
+        f"a multiple of 8, from {least} up",
+        config.crop % 8 == 0 and (config.crop >= least or (paired and not config.crop)),
+    )
+    if paired:
+        rules["rounds"] = ("1 with pairs", config.rounds == 1)
+        rules["paired.colours"] = ("from 2 to 32", 2 <= config.paired.colours <= 32)
     tile = config.detector.train.imgsz
     rules["detector.train.imgsz"] = ("a multiple of 32, from 64 up", tile % 32 == 0 and tile >= 64)
     for name, (rule, holds) in rules.items():
         if not holds:
             raise InputError(f"The config's {name} is {fields[name]!r}, but must be {rule}.")
+
+
+def detector_options(config: ConfigDict) -> dict[str, Any]:
+    """The arguments of `detect` that a config gives."""
+    options = {name: config.detector[name] for name in ("updates", "epochs", "updates_per_class", "weights")}
+    return options | {"settings": config.detector.train.to_dict() | {"seed": config.seed}}

@@ -1,29 +1,32 @@
 """`report.html`: one file, with every picture inside it."""
 
-import base64
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
-from matplotlib.figure import Figure
 
 from ..data.dataset import Dataset, read_dataset
 from ..data.drawing import class_colour, draw_boxes
-from ..data.folders import read_json, write_whole
+from ..data.folders import read_json
 from ..data.images import decode, encode
 from ..data.sample import Sample
 from ..detection_bridge.confidence import CONFIDENCE
 from ..detection_bridge.yolo_process import open_detector
 from ..translation.journal import read_metrics
+from .pages import chart_uri, cwssim_chart, data_uri, new_chart, write_page
 
 _COLUMNS = 5
 _PHOTOS = 6
 _REJECTED = 4
-_NOISE = 0.03  # in mAP50: what another seed can change on a few dozen photos
+_WORDS = {
+    "renders": "the renders",
+    "translated": "translations",
+    "composited": "translated parts among the photos' scenery",
+    "photos": "the photos",
+    "labelled": "the labelled photos",
+}
 
 
 def write_report(workdir: Path, results: Mapping[str, Any], photos: Dataset) -> None:
@@ -36,16 +39,20 @@ def write_report(workdir: Path, results: Mapping[str, Any], photos: Dataset) -> 
     }
 
     def picture(sample: Sample, longest: int = 280) -> str:
-        return _data_uri("image/jpeg", encode(draw_boxes(sample, classes, longest), ".jpg"))
+        return data_uri("image/jpeg", encode(draw_boxes(sample, classes, longest), ".jpg"))
 
     def pair(name: str, translation: Path) -> list[str]:
         render = renders[name].load()
         return [picture(render), picture(replace(render, image=decode(translation)))]
 
-    kept = [name for name in renders if name not in reasons][:_COLUMNS]
+    kept = [frame.name for frame in read_dataset(folders["translated"]).frames if frame.name not in reasons][:_COLUMNS]
     detected = _detections(workdir / "detector.pt", photos)
     side = min(next(iter(renders.values())).size)
-    page = _template().render(
+    metrics = read_metrics(folders["translator"])
+    write_page(
+        workdir / "report.html",
+        "run.html",
+        cwssim=cwssim_chart(metrics),
         results=results,
         verdicts=_verdicts(results),
         confidence=CONFIDENCE,
@@ -57,19 +64,9 @@ def write_report(workdir: Path, results: Mapping[str, Any], photos: Dataset) -> 
             (name, reason, pair(name, folders["translated"] / "rejected" / f"{name}.jpg"))
             for name, reason in list(reasons.items())[:_REJECTED]
         ],
-        curves=_curves(read_metrics(folders["translator"]), results["detector_rounds"]),
+        curves=_curves(metrics, results["detector_rounds"]),
         labelled_count=sum(frame.labelled for frame in photos.frames),
     )
-    write_whole(workdir / "report.html", page.encode(errors="replace"))
-
-
-def _template() -> jinja2.Template:
-    text = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
-    return jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(text)
-
-
-def _data_uri(kind: str, content: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def _detections(model: Path, photos: Dataset) -> list[tuple[str, Sample]]:
@@ -89,22 +86,21 @@ def _busiest(photo: Sample, side: int, zoom: float) -> Sample:
 
 def _verdicts(results: Mapping[str, Any]) -> list[str]:
     """How the delivered detector compares with each other arm, in words."""
-    words = {"renders": "the renders", "translated": "their translations", "photos": "the photos"}
-    arms, uses, chosen = results["arms"], results["trained_on"], results["chosen"]
-    verdicts = []
-    for arm in (arm for arm in arms if arm != chosen):
-        gain = arms[chosen]["map50"] - arms[arm]["map50"]
-        effect = "made no clear difference" if abs(gain) < _NOISE else "helped" if gain > 0 else "did harm"
-        added = " and ".join(words[use] for use in uses[chosen] if use not in uses[arm]) or "fewer sources"
-        base = " and ".join(words[use] for use in uses[arm])
-        verdicts.append(f"Against {base} alone, training on {added} {effect}: {gain:+.3f} mAP50.")
+    uses, verdicts = results["trained_on"], []
+    for arm, gain in results["gains"].items():
+        low, high = gain["interval"]
+        effect = "helped" if low > 0 else "did harm" if high < 0 else "made no clear difference"
+        added = " and ".join(_WORDS[use] for use in uses[results["chosen"]] if use not in uses[arm]) or "fewer sources"
+        base, amount = " and ".join(_WORDS[use] for use in uses[arm]), f"{gain['map50']:+.3f} mAP50"
+        verdicts.append(f"Against {base} alone, training on {added} {effect}: {amount} ({low:+.3f} to {high:+.3f}).")
     return verdicts
 
 
 def _curves(metrics: Sequence[Mapping[str, float]], rounds: Sequence[Mapping[str, Any]]) -> str:
-    figure = Figure(figsize=(11, 3), layout="constrained")
-    translator, detector = figure.subplots(1, 2)
-    for name in sorted(metrics[0].keys() - {"step", "images_per_s", "generator"}):
+    figure, (translator, detector) = new_chart(2)
+    for name in sorted(
+        key for key in metrics[0] if key not in ("step", "images_per_s", "generator") and "/" not in key
+    ):
         translator.plot([row["step"] for row in metrics], [row[name] for row in metrics], label=name, linewidth=1)
     starts = np.cumsum([0, *(entry["updates"] for entry in rounds)])
     for name, label, colour in (("box", "box", "C0"), ("cls", "class", "C1")):
@@ -114,8 +110,4 @@ def _curves(metrics: Sequence[Mapping[str, float]], rounds: Sequence[Mapping[str
             detector.plot(updates, values, ".-", color=colour, label=None if number else label, linewidth=1)
     for axes, title, unit in ((translator, "Translator", "step"), (detector, "Detector, round by round", "update")):
         axes.set(title=title, xlabel=unit, ylabel="loss", ylim=0)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(frameon=False)
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=130)
-    return _data_uri("image/png", png.getvalue())
+    return chart_uri(figure)

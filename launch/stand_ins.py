@@ -18,6 +18,7 @@ from ..data.rendering.bodies import make_distractors, prepare_parts
 from ..data.rendering.renderer import Renderer
 from ..detection_bridge.yolo_process import require_ultralytics
 from .chain import run
+from .fixed_camera import write_pairs
 from .recipes import load_config
 
 NOTICE = (
@@ -29,18 +30,22 @@ log = logging.getLogger(__name__)
 
 
 def demo(workdir: PathLike, config: ConfigDict | str = "demo") -> dict[str, Any]:
-    """Writes the stand-ins to `workdir/stand-ins`, and leaves in `workdir` what `run` does."""
+    """Writes the stand-ins to `workdir/stand-ins`, and leaves in `workdir` what `run` does.
+
+    A paired recipe gets pairs from a fixed camera.
+    """
     config, made = load_config(config), Path(workdir, "stand-ins")
     require_ultralytics()
     log.info(NOTICE)
+    paired = config.method == "paired"
+    key = folders.key_of("pairs", config.render.count) if paired else "stand-ins"
     with folders.work_folder(Path(workdir), "run"):
-        if not folders.is_fresh(made, "stand-ins"):
-            with folders.staged(made, "stand-ins", "stand-ins") as partial:
+        if not folders.is_fresh(made, key):
+            with folders.staged(made, "stand-ins", key) as partial:
                 write_parts(partial / "cad")
-                _write_photos(partial)
-    return run(
-        cad=made / "cad", real=made / "photos", test=made / "test", workdir=workdir, config=config, notice=NOTICE
-    )
+                write_pairs(partial, config.render.count) if paired else _write_photos(partial)
+    parts: dict[str, Any] = {"source": made / "renders"} if paired else {"cad": made / "cad"}
+    return run(**parts, real=made / "photos", test=made / "test", workdir=workdir, config=config, notice=NOTICE)
 
 
 def write_parts(folder: Path) -> None:

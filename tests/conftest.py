@@ -11,7 +11,8 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 os.environ["JAX_NUMPY_DTYPE_PROMOTION"] = "strict"
 _CACHE = tempfile.TemporaryDirectory()
-os.environ["XDG_CACHE_HOME"] = _CACHE.name
+os.environ["XDG_CACHE_HOME"] = os.environ["HF_HOME"] = _CACHE.name
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # tiny networks take longer to compile than to run
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -55,8 +56,20 @@ def tiny():
     from cad2real.launch import load_config
 
     def config(recipe="default", **overrides):
-        small = {"model.width": 8, "model.dense_blocks": 1, "model.growth": 4, "model.discriminator_width": 8}
-        small |= {"crop": 32, "batch_size": 2, "steps": 6, "checkpoint_every": 2, "log_every": 1}
+        paired = "pix2pixhd" in recipe
+        small = {"model.width": 8, "model.discriminator_width": 8, "rounds": 2 if recipe == "default" else 1}
+        small |= {"model.downsamplings": 1, "model.blocks": 1, "model.enhancer_blocks": 1} if paired else {}
+        small |= (
+            {"model.encoder_width": 4, "model.encoder_downsamplings": 1, "model.discriminators": 2} if paired else {}
+        )
+        small |= {} if paired else {"model.dense_blocks": 1, "model.growth": 4}
+        small |= {
+            "crop": 64 if recipe == "pix2pixhd_small" else 32,
+            "batch_size": 2,
+            "steps": 6,
+            "checkpoint_every": 2,
+            "log_every": 1,
+        }
         small |= {"render.count": 6, "render.size": 64, "render.part_px": (20, 30), "scout.updates": 2}
         small |= {"detector.updates": 2, "detector.weights": "none", "detector.train.imgsz": 64}
         small |= {"model.residual_blocks": 1} if "cyclegan" in recipe else {}

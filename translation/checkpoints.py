@@ -15,15 +15,20 @@ log = logging.getLogger(__name__)
 
 
 class Checkpoints:
-    """Keeps the last two. They are plain host arrays, so they open on any number of devices."""
+    """Keeps the last few. They are plain host arrays, so they open on any number of devices."""
 
-    def __init__(self, workdir: Path) -> None:
-        self._folder = workdir.resolve() / "checkpoints"
+    def __init__(self, workdir: Path, keep: int = 2) -> None:
+        self._folder, self._keep = workdir.resolve() / "checkpoints", keep
 
     def _manager(self, writing: bool) -> ocp.CheckpointManager:
+        if writing:
+            self._folder.mkdir(exist_ok=True)
+        own = jax.process_index()  # each process acts alone, and waits for no other
+        alone = ocp.options.MultiprocessingOptions(own, {own}, f"process-{own}")
         options = ocp.CheckpointManagerOptions(
-            max_to_keep=2,
-            create=writing,
+            max_to_keep=self._keep,
+            multiprocessing_options=alone,
+            create=False,
             cleanup_tmp_directories=writing,
             enable_async_checkpointing=False,
         )
@@ -46,11 +51,11 @@ class Checkpoints:
                 f"{self._folder} could not be written ({cause}). Free some space and run again."
             ) from error
 
-    def restore(self, item: str, like: Any) -> tuple[int, Any]:
-        """The newest `item` that is whole, with its step. `like` gives the shapes."""
+    def restore(self, item: str, like: Any, only: int | None = None) -> tuple[int, Any]:
+        """The newest `item` that is whole, or that of the step `only`, with its step. `like` gives the shapes."""
         template = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), like)
         wanted = ocp.args.Composite(**{item: ocp.args.StandardRestore(template)})
-        for step in reversed(self.steps()):
+        for step in [only] if only else reversed(self.steps()):
             try:
                 with self._manager(writing=False) as manager:
                     return step, manager.restore(step, args=wanted)[item]

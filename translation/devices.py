@@ -1,12 +1,18 @@
-"""Maps one training step onto the host's devices: `jit` for one and `pmap` for several."""
+"""Maps one training step onto devices: `jit` for one, `pmap` for a node's, and `shard_map` across processes."""
 
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from .compiler import tuned_jit
 from .errors import TrainingError
+
+_HEARTBEAT_S = 30  # how long the others outlive a process that was killed
 
 
 class BatchAxis(NamedTuple):
@@ -25,22 +31,71 @@ class BatchAxis(NamedTuple):
         return x.reshape(self.devices, -1, *x.shape[1:])[jax.lax.axis_index(self.name)] if self.name else x
 
 
-def check_divides(batch_size: int, devices: int | None = None) -> None:
-    count = devices or jax.local_device_count()
+def join_cluster(coordinator: str, index: int, count: int) -> None:
+    """Makes this process one of `count`, with all the devices that it sees. Call it before any computation."""
+    jax.distributed.initialize(
+        coordinator,
+        count,
+        index,
+        cluster_detection_method="deactivate",  # under SLURM it would take one GPU a process
+        heartbeat_timeout_seconds=_HEARTBEAT_S,
+        coordinator_bind_address=coordinator if coordinator.startswith(("localhost:", "127.")) else None,
+    )
+
+
+def on_any_process(flag: bool) -> bool:
+    """Whether any process gave true. It returns once all have called it."""
+    return bool(multihost_utils.process_allgather(np.array(flag)).any()) if jax.process_count() > 1 else flag
+
+
+def check_divides(batch_size: int, count: int, micro_batch: int = 0) -> None:
     if batch_size % count:
         raise TrainingError(
             f"A batch of {batch_size} cannot be shared among {count} devices. Set --config.batch_size to a multiple "
             f"of {count}, or hide some with CUDA_VISIBLE_DEVICES."
         )
+    if 0 < micro_batch < (share := batch_size // count) and share % micro_batch:
+        raise TrainingError(
+            f"A device's share of {share} images does not divide by --config.micro_batch={micro_batch}."
+        )
 
 
 def map_step(step: Callable[..., Any], batch_size: int, devices: Sequence[Any] | None = None) -> Callable[..., Any]:
-    """Compiles `step(state, batch, axis)`, whose results must be the same on every device. The state is donated."""
-    devices = devices or jax.local_devices()
+    """Compiles `step(state, batch, axis)`, whose results must be the same on every device. The state is donated.
+
+    The result takes this process's share of the batch.
+    """
+    devices = devices or jax.devices()
     count = len(devices)
     if count == 1:
-        return jax.jit(functools.partial(step, axis=BatchAxis()), donate_argnums=0)
+        return tuned_jit(functools.partial(step, axis=BatchAxis()), donate_argnums=0)
     check_divides(batch_size, count)
+    if jax.process_count() > 1:  # where `pmap` cannot donate a replicated state
+        return _across_processes(step, devices)
     on_each = functools.partial(step, axis=BatchAxis("batch", count))
     mapped = jax.pmap(on_each, "batch", in_axes=(None, 0), out_axes=None, devices=devices, donate_argnums=0)
     return lambda state, batch: mapped(state, jax.tree.map(lambda x: x.reshape(count, -1, *x.shape[1:]), batch))
+
+
+def sharded(step: Callable[..., Any], mesh: Any) -> Any:
+    """The step over a mesh with one axis, `batch`. Unchecked, or `grad` would sum over the devices before our mean."""
+    on_each, whole = functools.partial(step, axis=BatchAxis("batch", mesh.size)), PartitionSpec()
+    mapped = jax.shard_map(
+        on_each, mesh=mesh, in_specs=(whole, PartitionSpec("batch")), out_specs=whole, check_vma=False
+    )
+    return tuned_jit(mapped, donate_argnums=0)
+
+
+def _across_processes(step: Callable[..., Any], devices: Sequence[Any]) -> Callable[..., Any]:
+    mesh = Mesh(np.array(sorted(devices, key=lambda device: device.process_index)), "batch")
+    mapped = sharded(step, mesh)
+
+    def spread(tree: Any, *axes: str) -> Any:
+        sharding = NamedSharding(mesh, PartitionSpec(*axes))
+        return jax.make_array_from_process_local_data(sharding, jax.device_get(tree))
+
+    def call(state: Any, batch: Any) -> Any:
+        is_local = getattr(jax.tree.leaves(state)[0], "is_fully_addressable", True)  # before the first step
+        return mapped(spread(state) if is_local else state, spread(batch, "batch"))
+
+    return call

@@ -9,13 +9,14 @@ from . import winograd
 from .convolutions import Convolutions, depth_to_space, leaky_relu
 
 _THIN = 8  # channels; fewer do not fill a vector register
+_FEW_PIXELS = 400  # below this, transforming the kernel costs more than it saves
 
 
 def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     size, _, inputs, outputs = kernel.shape
     if stride == 1 and outputs < _THIN:
         return _conv_to_few(x, kernel)
-    if stride == 1 and inputs >= _THIN and 2 <= size <= 4:
+    if stride == 1 and inputs >= _THIN and 2 <= size <= 4 and x.size // inputs >= _FEW_PIXELS:
         return winograd.conv(x, kernel)
     return _conv_patches(x, kernel, stride)
 
@@ -45,7 +46,7 @@ def conv_transpose(x: jax.Array, kernel: jax.Array) -> jax.Array:
     _, _, inputs, outputs = kernel.shape
     taps = jnp.pad(kernel, ((1, 0), (1, 0), (0, 0), (0, 0))).reshape(2, 2, 2, 2, inputs, outputs)[::-1, :, ::-1]
     taps = taps.transpose(0, 2, 4, 1, 3, 5).reshape(2, 2, inputs, 4 * outputs)
-    return depth_to_space(winograd.conv(jnp.pad(x, ((0, 0), (0, 1), (0, 1), (0, 0))), taps))
+    return depth_to_space(conv(jnp.pad(x, ((0, 0), (0, 1), (0, 1), (0, 0))), taps, 1))
 
 
 def dense_convs(x: jax.Array, kernels: Sequence[jax.Array], biases: Sequence[jax.Array]) -> jax.Array:
@@ -67,4 +68,5 @@ def dense_convs(x: jax.Array, kernels: Sequence[jax.Array], biases: Sequence[jax
     return winograd.from_phases(y, height, width)
 
 
-FAST = Convolutions(conv, conv_transpose, dense_convs)
+# Jitted, so that layers of one shape are traced and differentiated once.
+FAST = Convolutions(jax.jit(conv, static_argnums=2), jax.jit(conv_transpose), jax.jit(dense_convs))

@@ -11,8 +11,10 @@ import jax
 import numpy as np
 
 from .checkpoints import Checkpoints
-from .methods import Method
-from .networks import Generator
+from .codebook import draw_hints
+from .compiler import tuned_jit
+from .methods import Generator, Method
+from .paired_networks import PairedGenerator
 from .steps import to_signed, to_uint8
 
 _BUCKET = 128  # sides are padded to a multiple of this, so that a folder of mixed sizes compiles few programs
@@ -22,10 +24,14 @@ _SURVEY_GRID = 4
 
 
 class Translator:
-    def __init__(self, generator: Generator, weights: Any, max_pixels: int = _MAX_PIXELS) -> None:
-        self._weights, self._max_pixels = jax.device_put(weights), max_pixels
-        self._margin = -(-generator.reach // 4) * 4
-        self._tile = max(math.isqrt(max_pixels) // 16, self._margin // 4) * 16
+    def __init__(
+        self, generator: Generator, weights: Any, max_pixels: int = _MAX_PIXELS, frame: Sequence[int] = ()
+    ) -> None:
+        """`frame` is the height and width of the whole frames that it was trained on, if any. Those go unpadded."""
+        self.generator, self._max_pixels, self._frame = generator, max_pixels, tuple(frame)
+        self.use(weights)
+        self._margin = -(-generator.reach // generator.stride) * generator.stride
+        self._tile = max(math.isqrt(max_pixels) // _BUCKET * _BUCKET, 4 * self._margin)
 
         def run(variables: Any, images: jax.Array, noise: jax.Array) -> jax.Array:
             translated: Any = generator.apply(variables, to_signed(images), noise)
@@ -34,17 +40,27 @@ class Translator:
         def moments(variables: Any, images: jax.Array, noise: jax.Array) -> Any:
             return generator.apply(variables, to_signed(images), noise, mutable="moments")[1]
 
-        self._run, self._moments = jax.jit(run), jax.jit(moments)
+        self._run, self._moments = tuned_jit(run), tuned_jit(moments)
 
     @classmethod
-    def load(cls, method: Method, workdir: Path) -> "Translator":
+    def load(cls, method: Method, workdir: Path, step: int | None = None, frame: Sequence[int] = ()) -> "Translator":
         shapes = jax.eval_shape(method.init, jax.random.key(0))[0]["real"]
-        return cls(method.generator, Checkpoints(workdir).restore("translator", shapes)[1])
+        return cls(method.generator, Checkpoints(workdir).restore("translator", shapes, step)[1], frame=frame)
 
-    def __call__(self, images: Sequence[np.ndarray], seeds: Sequence[int]) -> list[np.ndarray]:
-        """Each result depends on its image and seed alone, and not on what it is batched with."""
-        padded = [np.pad(x, [(0, -side % _BUCKET) for side in x.shape[:2]] + [(0, 0)], "symmetric") for x in images]
-        noise = [_noise(image, seed) for image, seed in zip(padded, seeds, strict=True)]
+    def use(self, weights: Any) -> None:
+        """Changes the weights, and keeps the compiled programs."""
+        self.weights = jax.device_put(weights)
+
+    def __call__(
+        self, images: Sequence[np.ndarray], seeds: Sequence[int], regions: Sequence[np.ndarray] = ()
+    ) -> list[np.ndarray]:
+        """Each result depends on its image and seed alone. A paired generator also needs each image's `regions`."""
+        padded, rngs = list(map(self._padded, images)), list(map(np.random.default_rng, seeds))
+        if isinstance(self.generator, PairedGenerator):
+            kinds = self.generator.kinds
+            noise = [draw_hints(rng, kinds, self._padded(x)) for rng, x in zip(rngs, regions, strict=True)]
+        else:
+            noise = [rng.standard_normal((*x.shape[:2], 1), np.float32) for rng, x in zip(rngs, padded, strict=True)]
         by_shape = collections.defaultdict(list)
         results: dict[int, np.ndarray] = {}
         for index, image in enumerate(padded):
@@ -57,14 +73,25 @@ class Translator:
             for batch in (indices[start : start + size] for start in range(0, len(indices), size)):
                 full = np.resize(batch, size)
                 output = self._run(
-                    self._weights, np.stack([padded[i] for i in full]), np.stack([noise[i] for i in full])
+                    self.weights, np.stack([padded[i] for i in full]), np.stack([noise[i] for i in full])
                 )
                 results |= dict(zip(batch, np.asarray(output), strict=False))
         return [results[index][: image.shape[0], : image.shape[1]] for index, image in enumerate(images)]
 
+    def flops(self, height: int, width: int) -> float:
+        """What the compiler counts for one image that needs no tiles, with an unpaired generator."""
+        image = self._padded(np.zeros((height, width, 3), np.uint8))[None]
+        return (
+            self._run.lower(self.weights, image, image[..., :1].astype(np.float32)).compile().cost_analysis()["flops"]
+        )
+
+    def _padded(self, x: np.ndarray) -> np.ndarray:
+        margins = [(0, -side % _BUCKET) for side in x.shape[:2]]
+        return x if x.shape[:2] == self._frame else np.pad(x, [*margins, (0, 0)], "symmetric")
+
     def _in_tiles(self, image: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Tiles overlap by the generator's reach and share one set of normalisation moments, so no seam can arise."""
-        variables = self._weights | self._moments(self._weights, self._survey(image)[None], self._survey(noise)[None])
+        variables = self.weights | self._moments(self.weights, self._survey(image)[None], self._survey(noise)[None])
         output = np.empty_like(image)
         for (rows, kept_rows), (columns, kept_columns) in itertools.product(*map(self._spans, image.shape[:2])):
             tile = np.asarray(self._run(variables, image[None, rows, columns], noise[None, rows, columns]))[0]
@@ -84,7 +111,3 @@ class Translator:
             starts = np.linspace(0, image.shape[axis] - patch, _SURVEY_GRID).astype(int)
             image = image.take((starts[:, None] + np.arange(patch)).ravel(), axis)
         return image
-
-
-def _noise(image: np.ndarray, seed: int) -> np.ndarray:
-    return np.random.default_rng(seed).standard_normal((*image.shape[:2], 1), np.float32)

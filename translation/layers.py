@@ -55,10 +55,11 @@ class Conv(nn.Module):
 class ConvTranspose(nn.Module):
     ops: Convolutions
     features: int
+    kernel_init: nn.initializers.Initializer = _REFERENCE_INIT
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.param("kernel", _REFERENCE_INIT, (3, 3, x.shape[-1], self.features))
+        kernel = self.param("kernel", self.kernel_init, (3, 3, x.shape[-1], self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         return self.ops.conv_transpose(x, kernel.astype(x.dtype)) + bias.astype(x.dtype)
 
@@ -90,11 +91,16 @@ class InstanceNorm(nn.Module):
 
 class ResidualBlock(nn.Module):
     ops: Convolutions
+    normalised: bool = True
+    kernel_init: nn.initializers.Initializer = _REFERENCE_INIT
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        y = nn.relu(InstanceNorm()(Conv(self.ops, x.shape[-1], mode="reflect")(x)))
-        return x + InstanceNorm()(Conv(self.ops, x.shape[-1], mode="reflect")(y))
+        def layer(x: jax.Array) -> jax.Array:
+            x = Conv(self.ops, x.shape[-1], mode="reflect", kernel_init=self.kernel_init)(x)
+            return InstanceNorm()(x) if self.normalised else x
+
+        return x + layer(nn.relu(layer(x)))
 
 
 class DenseBlock(nn.Module):

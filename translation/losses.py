@@ -1,9 +1,12 @@
 """The losses, each a scalar mean. Images are NHWC in [−1, 1]."""
 
-import dm_pix
+from collections.abc import Sequence
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+
+from . import metrics
 
 _SSIM_C1, _SSIM_C2 = 0.01**2, 0.03**2
 
@@ -24,8 +27,7 @@ def l1(a: jax.Array, b: jax.Array) -> jax.Array:
 
 def windowed_ssim(a: jax.Array, b: jax.Array) -> jax.Array:
     """The usual SSIM, over 11×11 Gaussian windows."""
-    with jax.numpy_dtype_promotion("standard"):  # dm-pix builds its window from integers
-        return dm_pix.ssim((a + 1) / 2, (b + 1) / 2).mean()
+    return metrics.ssim((a + 1) / 2, (b + 1) / 2).mean()
 
 
 def whole_image_ssim(a: jax.Array, b: jax.Array) -> jax.Array:
@@ -42,3 +44,14 @@ def anchor(translated: jax.Array, render: jax.Array) -> jax.Array:
     n, height, width, channels = render.shape
     coarse = (translated - render).reshape(n, height // 4, 4, width // 4, 4, channels).mean((2, 4))
     return jnp.abs(coarse).mean() + l1(translated, render) / 4
+
+
+def feature_matching(fake: Sequence[Sequence[jax.Array]], real: Sequence[Sequence[jax.Array]]) -> jax.Array:
+    """pix2pixHD's L1 between the discriminators' features: summed over layers, and averaged over scales."""
+    layers = [pair for maps in zip(fake, real, strict=True) for pair in zip(maps[0][:-1], maps[1][:-1], strict=True)]
+    return jnp.asarray(sum(jnp.abs(a - b).mean(dtype=jnp.float32) for a, b in layers)) / len(fake)
+
+
+def cwssim_distance(a: jax.Array, b: jax.Array) -> jax.Array:
+    """1 − CW-SSIM, on its own band and the next finer one, since parts are scored on enlarged crops."""
+    return 1 - jnp.stack([metrics.cwssim((a + 1) / 2, (b + 1) / 2, levels) for levels in (3, 4)]).mean()

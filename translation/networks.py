@@ -1,7 +1,8 @@
 """Generators and discriminators. Images are NHWC float32 in [−1, 1].
 
 A generator takes an image, whose sides are multiples of 4, and one channel of unit noise. Its `reach` is how many
-pixels away an input can still change an output, which tells inference how far tiles must overlap.
+pixels away an input can still change an output, which tells inference how far tiles must overlap, and tiles must
+start at multiples of its `stride`.
 """
 
 import flax.linen as nn
@@ -22,6 +23,8 @@ class CycleGenerator(nn.Module):
     blocks: int
     dense: bool
     growth: int
+
+    stride = 4
 
     @property
     def reach(self) -> int:
@@ -66,6 +69,8 @@ class Refiner(nn.Module):
     blocks: int
     growth: int
 
+    stride = 4
+
     @property
     def reach(self) -> int:
         return 2 * (5 * self.blocks + 3)
@@ -104,6 +109,3 @@ class TextureDiscriminator(nn.Module):
         for factor in (1, 2, 4):
             x = leaky_relu(Conv(ops, self.width * factor, 4, stride=2, spectral=True)(x))
         return Conv(ops, 1)(x).astype(jnp.float32)
-
-
-Generator = CycleGenerator | Refiner

@@ -1,5 +1,6 @@
 """Meshes made ready to render: thinned, centred, with smooth normals and the poses that they rest in."""
 
+import itertools
 from dataclasses import dataclass, replace
 
 import fast_simplification
@@ -13,6 +14,7 @@ from ..cad import MAX_SIZE_RATIO, Catalogue
 
 _MAX_FACES = 6000  # more than a part of a few hundred pixels can show
 _CREASE = np.cos(np.radians(35))
+_AS_DRAWN = 0.3
 _SPREAD = MAX_SIZE_RATIO**0.5
 
 
@@ -29,6 +31,8 @@ class Body:
     downs: np.ndarray  # (r, 3) the directions that can point down when it rests
     down_odds: np.ndarray  # (r,)
     diameter: float
+    centre: np.ndarray  # (3,) of mass, in the CAD file's coordinates
+    axes: np.ndarray  # (3, 3) columns: its own axes, in those coordinates
 
     def scaled(self, factor: float) -> "Body":
         scale = np.float32(factor)
@@ -59,6 +63,12 @@ def typical_diameter(variants: list[Body]) -> float:
     return float(np.exp(np.median(np.log([body.diameter for body in variants]))))
 
 
+def may_be_mirror_images(parts: dict[str, list[Body]]) -> bool:
+    """Whether two classes have variants of the same proportions and size, as a left-hand and a right-hand part do."""
+    spreads = [(name, np.log(body.points.std(axis=0) + 1e-3)) for name, bodies in parts.items() for body in bodies]
+    return any(a != b and abs(one - other).max() < 0.08 for (a, one), (b, other) in itertools.combinations(spreads, 2))
+
+
 def make_body(name: str | None, vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray | None = None) -> Body:
     size = np.ptp(vertices, axis=0).max()
     mesh = trimesh.Trimesh((vertices - vertices.mean(axis=0)) / size, faces)  # merges vertices, keeps the faces' order
@@ -77,7 +87,7 @@ def make_body(name: str | None, vertices: np.ndarray, faces: np.ndarray, colours
         np.concatenate([mesh.vertices + offset for offset in ([1e-5, 0, 0], [-1e-5, 0, 0])]), qhull_options="Q12"
     )
     corners = hull.points[hull.vertices]
-    downs, odds = _resting_poses(hull)
+    downs, odds = _resting_poses(hull, drawn_down=-axes[2])
     points = np.concatenate([(points - centre) @ axes, corners[:: len(corners) // 300 + 1]])
     body = Body(
         name,
@@ -89,6 +99,8 @@ def make_body(name: str | None, vertices: np.ndarray, faces: np.ndarray, colours
         downs,
         odds,
         float(pdist(corners[:: len(corners) // 1500 + 1]).max()),
+        centre * size + vertices.mean(axis=0),
+        axes,
     )
     return body.scaled(size)
 
@@ -103,11 +115,12 @@ def _corner_normals(mesh: trimesh.Trimesh) -> np.ndarray:
     return (sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-20)).reshape(-1, 3, 3).astype(np.float32)
 
 
-def _resting_poses(hull: ConvexHull) -> tuple[np.ndarray, np.ndarray]:
+def _resting_poses(hull: ConvexHull, drawn_down: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The hull's faces that lie under the centre of mass, and how often each is found underneath.
 
     The lowest poses are the usual ones. A higher one counts by how wide its footing is for its height, so a screw
-    sometimes stands on its head and a ring hardly ever on its edge.
+    sometimes stands on its head and a ring hardly ever on its edge. A part that stands firmly as it was drawn, with z
+    up, often stands so.
     """
     planes = hull.equations[np.unique(hull.equations.round(3), axis=0, return_index=True)[1]]
     downs, heights = planes[:, :3], np.maximum(-planes[:, 3], 1e-6)
@@ -122,7 +135,14 @@ def _resting_poses(hull: ConvexHull) -> tuple[np.ndarray, np.ndarray]:
         odds[index] = 0.5 * min(0.7 * width / heights[index], 1) ** 1.5 * (heights.min() / heights[index]) ** 0.3
     # The many facets of a round side are one pose.
     odds /= (abs(np.log(heights[:, None] / heights)) < 0.04).sum(axis=1)
-    return downs, odds / odds.sum()
+    odds /= odds.sum()
+    drawn = int(np.argmax(downs @ drawn_down))
+    footing = corners[corners @ downs[drawn] > heights[drawn] - 0.015]
+    narrowest = 2 * np.sqrt(np.linalg.eigvalsh(np.cov(footing.T))[1].clip(0))
+    if downs[drawn] @ drawn_down > 0.97 and narrowest > 0.22 * heights[drawn]:
+        odds *= 1 - _AS_DRAWN
+        odds[drawn] += _AS_DRAWN
+    return downs, odds
 
 
 def make_distractors(count: int = 24) -> list[Body]:

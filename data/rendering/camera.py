@@ -10,17 +10,18 @@ from scipy.spatial.transform import Rotation
 class Camera:
     position: np.ndarray  # (3,)
     axes: np.ndarray  # (3, 3) rows: right, down, forward
-    focal: float  # in pixels
+    focal: np.ndarray  # (2,) in pixels, across and down
+    centre: np.ndarray  # (2,) the pixel straight ahead
     size: tuple[int, int]
 
     @property
     def px_per_unit(self) -> float:
         """The scale at the origin, which is the centre of the view."""
-        return self.focal / float(np.linalg.norm(self.position))
+        return float(self.focal[0] / np.linalg.norm(self.position))
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """Unit directions through (n, 2) image points."""
-        centred = (pixels.astype(np.float32) - np.array(self.size, np.float32) / 2) / np.float32(self.focal)
+        centred = (pixels.astype(np.float32) - self.centre) / self.focal
         return unit(centred @ self.axes[:2] + self.axes[2])
 
     def floor_points(self, pixels: np.ndarray) -> np.ndarray:
@@ -29,10 +30,7 @@ class Camera:
 
     def project(self, points: np.ndarray) -> np.ndarray:
         local = (points - self.position) @ self.axes.T
-        return (
-            local[:, :2] * (np.float32(self.focal) / np.maximum(local[:, 2:], 1e-3))
-            + np.array(self.size, np.float32) / 2
-        )
+        return local[:, :2] * (self.focal / np.maximum(local[:, 2:], 1e-3)) + self.centre
 
 
 def random_camera(
@@ -43,7 +41,8 @@ def random_camera(
     axes = Rotation.from_euler("ZXZ", [0, -90 - degrees, rng.normal(0, 4)], degrees=True).as_matrix().T
     # Far enough that the horizon is out of view, and that no part comes near the lens.
     focal = max(max(size) * rng.uniform(1, 2.5) / np.sin(np.radians(degrees)), 10 * part_px)
-    return Camera((-axes[2] * focal / part_px).astype(np.float32), axes.astype(np.float32), focal, size)
+    position, centre = -axes[2] * focal / part_px, np.divide(size, 2)
+    return Camera(position.astype("f"), axes.astype("f"), np.full(2, focal, "f"), centre.astype("f"), size)
 
 
 def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Where the bodies lie: each is lowered onto the floor, or onto those that came before it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -78,7 +79,15 @@ def _random_pose(rng: np.random.Generator, body: Body) -> Rotation:
     if rng.random() < _TUMBLED:
         return Rotation.from_quat(rng.normal(size=4))
     down = body.downs[rng.choice(len(body.downs), p=body.down_odds)]
-    return Rotation.from_rotvec([0, 0, rng.uniform(0, 2 * np.pi)]) * Rotation.align_vectors(_DOWN, down)[0]
+    return Rotation.from_rotvec([0, 0, rng.uniform(0, 2 * np.pi)]) * _turn(down, _DOWN)
+
+
+def _turn(start: np.ndarray, end: np.ndarray) -> Rotation:
+    """The shortest rotation from one unit vector to another; between opposite ones, which are vertical, about x."""
+    (a, b, c), (x, y, z), cosine = start, end, start @ end
+    return Rotation.from_quat(
+        [b * z - c * y, c * x - a * z, a * y - b * x, 1 + cosine] if cosine > -1 + 1e-9 else [1, 0, 0, 0]
+    )
 
 
 def _settle(body: Body, pose: Rotation, spot: np.ndarray, heap: _Heap) -> Placed | None:
@@ -94,10 +103,21 @@ def _settle(body: Body, pose: Rotation, spot: np.ndarray, heap: _Heap) -> Placed
         up = facets[np.argmin(-facets[:, 3] / facets[:, 2]), :3]
         if up[2] < np.cos(_MAX_LEAN):
             return None
-        rotation = Rotation.align_vectors(up, -_DOWN)[0].as_matrix() @ rotation
+        rotation = _turn(-_DOWN, up).as_matrix() @ rotation
         points = body.points @ rotation.T
         ground = heap.under(points + spot)
     height = max((ground - points[:, 2]).max(), -(body.vertices @ rotation[2]).min())
     if height + points[:, 2].min() > 0.3 * body.diameter:  # perched on top of something tall
         return None
     return Placed(body, rotation.astype(np.float32), np.array([spot[0], spot[1], height], np.float32))
+
+
+def resting_outlines(rng: np.random.Generator, bodies: Sequence[Body], angles: np.ndarray, count: int) -> np.ndarray:
+    """(angles, count, 2): the width and height of random resting bodies, from a far camera at each of these degrees."""
+    up = np.array([np.zeros_like(angles), np.sin(np.radians(angles)), np.cos(np.radians(angles))])
+    outlines = np.empty((len(angles), count, 2))
+    for index in range(count):
+        body = bodies[index % len(bodies)]
+        points = _random_pose(rng, body).apply(body.points[::3])
+        outlines[:, index, 0], outlines[:, index, 1] = np.ptp(points[:, 0]), np.ptp(points @ up, axis=0)
+    return outlines

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .camera import unit
-from .tracing import Scene, Surface, rows_by_owner
+from .tracing import SUPERSAMPLE, Scene, Surface, rows_by_owner
 
 # Steel and aluminium, blued zinc, brass and yellow zinc, copper and rust.
 _METAL_TINTS = np.array([[1, 1, 1], [0.82, 0.94, 1], [1, 0.8, 0.45], [1, 0.68, 0.52]])
 _METAL_ODDS = (0.58, 0.26, 0.08, 0.08)
+_CAMOUFLAGED = 0.15
 _OWN_COLOURS = 0.9  # not always: a CAD colour is often just how the designer told parts apart
 
 
@@ -23,7 +24,8 @@ class Material(NamedTuple):
     normal: np.ndarray  # (n, 3) with the finish's bumps
 
 
-def random_materials(rng: np.random.Generator, scene: Scene, surface: Surface) -> Material:
+def random_materials(rng: np.random.Generator, scene: Scene, surface: Surface, floor: np.ndarray) -> Material:
+    """`floor` is the backdrop, whose colour some parts take on, as dull metal does."""
     count = len(surface.owner)
     material = Material(*(np.empty((count, width), np.float32) for width in (3, 1, 1, 3)))
     for item, rows in zip(scene.placed, rows_by_owner(surface.owner, len(scene.placed)), strict=True):
@@ -31,6 +33,13 @@ def random_materials(rng: np.random.Generator, scene: Scene, surface: Surface) -
         if body.colours is not None and rng.random() < _OWN_COLOURS:
             albedo = body.colours[surface.face[rows]] ** 2 * rng.uniform(0.8, 1.5)
             metal, roughness = 0.0, rng.uniform(0.25, 0.9)
+        elif body.name and rng.random() < _CAMOUFLAGED:
+            beneath = floor.reshape(-1, 3)[surface.samples[rows] // SUPERSAMPLE]
+            tone = beneath.sum(axis=0) / max(len(beneath), 1)
+            albedo = (
+                (tone + rng.uniform(0, 0.6) * (tone.mean() - tone)) * rng.uniform(0.6, 1.25) / (0.4 + 0.9 * tone.max())
+            )
+            metal, roughness = rng.uniform(0.3, 0.9), rng.uniform(0.4, 0.9)
         elif rng.random() < (0.8 if body.name else 0.15):
             albedo = _METAL_TINTS[rng.choice(4, p=_METAL_ODDS)] * rng.uniform(0.3, 1.1) ** 1.5
             metal, roughness = rng.uniform(0.6, 1), rng.uniform(0.1, 0.7)

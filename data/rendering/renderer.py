@@ -33,23 +33,24 @@ class Renderer:
     elevation: tuple[float, float]
     seed: int
 
+    def name(self, index: int) -> str:
+        return f"{index:06d}"
+
     def render(self, index: int) -> Sample:
         """The image depends on the seed and `index` alone, however the work is shared out."""
         rng = np.random.default_rng([self.seed, index])
-        part_px = float(np.exp(rng.uniform(*np.log(self.part_px))))
+        part_px = float(rng.uniform(*np.sqrt(self.part_px)) ** 2)  # more images for large parts, of which few fit
         camera = random_camera(rng, self.size, part_px, self.elevation)
         scene = Scene(lay_out(rng, self._choose_bodies(rng, part_px), camera), camera)
+        if not self.randomized:
+            return plain_sample(scene)
         surface = scene.visible()
-        if self.randomized:
-            floor = np.square(random_backdrop(rng, self.size, self.photos) / np.float32(255))
-            lighting = shading.random_lighting(rng, level=0.4 + 0.9 * float(floor[::8, ::8].max(axis=2).mean()))
-            floor = shading.shade_floor(rng, scene, lighting, floor)
-            colours = shading.shade_surface(scene, surface, random_materials(rng, scene, surface), lighting, floor)
-            image = random_sensor(rng, self._over(floor, surface, colours))
-        else:
-            floor = np.full((self.size[1], self.size[0], 3), _VIEWER_BACKGROUND, np.float32)
-            image = develop(self._over(floor, surface, shading.shade_like_a_viewer(scene, surface)))
-        return self._labelled(image, scene, surface)
+        floor = np.square(random_backdrop(rng, self.size, self.photos) / np.float32(255))
+        lighting = shading.random_lighting(rng, level=0.4 + 0.9 * float(floor[::8, ::8].max(axis=2).mean()))
+        materials = random_materials(rng, scene, surface, floor)
+        floor = shading.shade_floor(rng, scene, lighting, floor, depth=rng.uniform(0.45, 0.95))
+        colours = shading.shade_surface(scene, surface, materials, lighting, floor)
+        return labelled(random_sensor(rng, over(floor, surface, colours)), scene, surface)
 
     def _choose_bodies(self, rng: np.random.Generator, part_px: float) -> list[Body]:
         classes = list(self.parts.values())
@@ -65,28 +66,28 @@ class Renderer:
                 bodies.insert(rng.integers(1, len(bodies) + 1), distractor)
         return bodies
 
-    def _over(self, floor: np.ndarray, surface: Surface, colours: np.ndarray) -> np.ndarray:
-        """Lays the surface's samples over the floor. Each covers its share of one pixel."""
-        rows, columns = np.divmod(surface.samples, self.size[0] * SUPERSAMPLE)
-        pixels = rows // SUPERSAMPLE * self.size[0] + columns // SUPERSAMPLE
-        change = (colours.clip(0, 3) - floor.reshape(-1, 3)[pixels]) / SUPERSAMPLE**2
-        sums = [
-            np.bincount(pixels, channel, np.prod(self.size)).astype("f").reshape(floor.shape[:2])
-            for channel in change.T
-        ]
-        return floor + cv2.merge(sums)
 
-    def _labelled(self, image: np.ndarray, scene: Scene, surface: Surface) -> Sample:
-        is_part = np.array([item.body.name is not None for item in scene.placed])
-        fine = np.zeros((self.size[1] * SUPERSAMPLE, self.size[0] * SUPERSAMPLE), np.uint16)
-        fine.flat[surface.samples] = (surface.owner + 1) * is_part[surface.owner]
-        samples = np.stack(
-            [fine[i::SUPERSAMPLE, j::SUPERSAMPLE] for i in range(SUPERSAMPLE) for j in range(SUPERSAMPLE)]
-        )
-        mask = samples.max(axis=0) * (2 * np.count_nonzero(samples, axis=0) >= len(samples))
-        windows = scipy.ndimage.find_objects(mask, len(scene.placed))
-        boxes = np.array([(w[1].start, w[0].start, w[1].stop, w[0].stop) if w else (0,) * 4 for w in windows], float)
-        areas = np.bincount(mask.ravel(), minlength=len(boxes) + 1)[1:]
-        whole = np.minimum(box_areas(scene.whole_boxes), np.prod(self.size))
-        keep = (areas >= _MIN_PIXELS) & (box_areas(boxes) >= _MIN_VISIBLE_BOX * whole)
-        return Sample(image, boxes, tuple(item.body.name or "" for item in scene.placed), mask).select(keep)
+def plain_sample(scene: Scene) -> Sample:
+    surface, floor = scene.visible(), np.full((*scene.camera.size[::-1], 3), _VIEWER_BACKGROUND, np.float32)
+    return labelled(develop(over(floor, surface, shading.shade_like_a_viewer(scene, surface))), scene, surface)
+
+
+def over(floor: np.ndarray, surface: Surface, colours: np.ndarray) -> np.ndarray:
+    """Lays the surface's samples over the floor. Each covers its share of one pixel."""
+    pixels = surface.samples // SUPERSAMPLE
+    change = (colours.clip(0, 3) - floor.reshape(-1, 3)[pixels]) / SUPERSAMPLE
+    sums = [np.bincount(pixels, channel, floor.size // 3).astype("f").reshape(floor.shape[:2]) for channel in change.T]
+    return floor + cv2.merge(sums)
+
+
+def labelled(image: np.ndarray, scene: Scene, surface: Surface) -> Sample:
+    is_part = np.array([item.body.name is not None for item in scene.placed])
+    owners = np.zeros((*image.shape[:2], SUPERSAMPLE), np.uint16)
+    owners.flat[surface.samples] = (surface.owner + 1) * is_part[surface.owner]
+    mask = np.maximum.reduce(list(np.moveaxis(owners, 2, 0)))
+    windows = scipy.ndimage.find_objects(mask, len(scene.placed))
+    boxes = np.array([(w[1].start, w[0].start, w[1].stop, w[0].stop) if w else (0,) * 4 for w in windows], float)
+    areas = np.bincount(mask.ravel(), minlength=len(boxes) + 1)[1:]
+    whole = np.minimum(box_areas(scene.whole_boxes), mask.size)
+    keep = (areas >= _MIN_PIXELS) & (box_areas(boxes) >= _MIN_VISIBLE_BOX * whole)
+    return Sample(image, boxes, tuple(item.body.name or "" for item in scene.placed), mask).select(keep)

@@ -11,7 +11,7 @@ def develop(light: np.ndarray) -> np.ndarray:
 
 def random_sensor(rng: np.random.Generator, light: np.ndarray) -> np.ndarray:
     gains = np.exp(rng.normal(0, 0.15) + rng.normal(0, 0.04, 3))
-    image = develop(cv2.GaussianBlur(cv2.transform(light.clip(0, 3), np.diag(gains)), (0, 0), rng.uniform(0.3, 1.0)))
+    image = develop(cv2.GaussianBlur(cv2.transform(light.clip(0, 3), np.diag(gains)), (0, 0), rng.uniform(0.4, 1.3)))
     noise = rng.standard_normal((*image.shape[:2], 3), np.float32)
     mixing = (np.eye(3) * rng.uniform(0.2, 1) + 0.5) * (0.3 + 4 * rng.random() ** 2)
     image = cv2.add(

@@ -36,8 +36,10 @@ def random_lighting(rng: np.random.Generator, level: float) -> Lighting:
     return Lighting(directions.astype("f"), colours.astype("f"), ambient.astype("f"), softness, room.astype("f"))
 
 
-def shade_floor(rng: np.random.Generator, scene: Scene, lighting: Lighting, floor: np.ndarray) -> np.ndarray:
-    """Darkens the backdrop where bodies hide the main lamp or the sky from it."""
+def shade_floor(
+    rng: np.random.Generator, scene: Scene, lighting: Lighting, floor: np.ndarray, depth: float
+) -> np.ndarray:
+    """Darkens the backdrop, by up to `depth`, where bodies hide the main lamp or the sky from it."""
     width, height = (-(-side // _SHADOW_CELL) for side in scene.camera.size)
     pixels = (np.mgrid[:height, :width][::-1].reshape(2, -1).T + 0.5) * _SHADOW_CELL
     points = scene.camera.floor_points(pixels) - np.array([0, 0, _OFFSET], np.float32)
@@ -49,7 +51,7 @@ def shade_floor(rng: np.random.Generator, scene: Scene, lighting: Lighting, floo
     lamp_share = lighting.colours[0].mean() * lighting.directions[0, 2] / total
     shade = cv2.GaussianBlur(lamp.astype("f").reshape(height, width), (0, 0), 0.6 + 4 * lighting.softness) * lamp_share
     shade += cv2.GaussianBlur(sky.astype("f").reshape(height, width), (0, 0), 1.2) * (1 - lamp_share)
-    return floor * (1 - rng.uniform(0.45, 0.95) * cv2.resize(shade, scene.camera.size))[..., None]
+    return floor * (1 - depth * cv2.resize(shade, scene.camera.size))[..., None]
 
 
 def shade_surface(scene: Scene, surface: Surface, material: Material, light: Lighting, floor: np.ndarray) -> np.ndarray:

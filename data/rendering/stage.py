@@ -1,25 +1,27 @@
 """The `render` stage: a folder of CAD files to a folder of labelled images."""
 
-import logging
+from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import joblib
 from tqdm import tqdm
 
 from ..cad import cad_key, read_cad
 from ..dataset import read_dataset, write_classes, write_sample
-from ..errors import InputError
-from ..folders import PathLike, is_fresh, key_of, staged
-from ..processes import end_with_parent
+from ..errors import InputError, log_problems
+from ..folders import PathLike, file_digest, is_fresh, key_of, staged
+from ..processes import end_with_parent, keep_freed_memory
+from ..shards import Shard
 from .backdrops import clear_photos
 from .bodies import make_distractors, prepare_parts
+from .poses import PoseRenderer, read_shots, scene_files
 from .renderer import Renderer
 
 PART_PX = (16.0, 128.0)
 ELEVATION = (22.0, 90.0)
 MAX_SIDE = 4096
 _CHUNK = 25
-log = logging.getLogger(__name__)
 
 
 def render(
@@ -34,6 +36,9 @@ def render(
     elevation: tuple[float, float] = ELEVATION,
     units: str = "",
     seed: int = 0,
+    poses: PathLike | None = None,
+    new_poses: int = 0,
+    shard: str | None = None,
 ) -> Path:
     """Writes `images/`, `labels/`, `masks/` and `classes.txt` in `out`, unless they are there already.
 
@@ -44,28 +49,37 @@ def render(
         part_px: the least and greatest length, in pixels, of a part of typical size.
         elevation: the least and greatest angle of the camera above the floor, in degrees.
         units: as for `read_cad`.
+        poses: a BOP scene. Each of its frames is rendered plain, at its size and under its name.
+        new_poses: with `poses`, renders this many arrangements near the scene's in place of its own.
+        shard: `I/N` renders every Nth image into a folder of its own in `out`, and returns that.
     """
-    out, size = Path(out), (size, size) if isinstance(size, int) else size
+    part, size = Shard.parse(shard), (size, size) if isinstance(size, int) else size
+    out = part.folder(Path(out))
     check_settings(count, size, look, part_px, elevation)
-    photos = read_dataset(real).checked() if real and look == "randomized" else None
-    key = key_of(cad_key(cad), photos and photos.key, count, size, look, part_px, elevation, units, seed)
-    if is_fresh(out, key):
+    if new_poses < 0 or (new_poses and not poses):
+        raise InputError("--new_poses must be above 0, and needs the scene of --poses.")
+    photos = read_dataset(real).checked() if real and look == "randomized" and not poses else None
+    scene = poses and (
+        list(map(file_digest, scene_files(Path(poses)))),
+        read_dataset(poses, labels=False).key,
+        new_poses,
+    )
+    settings = [count, size, look, part_px, elevation, units, seed, *filter(None, [scene])]
+    if is_fresh(out, key := key_of(cad_key(cad), photos and photos.key, *settings)):
         return out
     catalogue = read_cad(cad, units).checked()
-    for problem in (*catalogue.problems, *(photos.problems if photos else ())):
-        log.warning("%s", problem)
-    parts = prepare_parts(catalogue)
-    with staged(out, "renders", key, inputs=[cad, real]) as partial:
-        backdrops = clear_photos(photos, part_px[1]) if photos else []
-        renderer = Renderer(parts, make_distractors(), backdrops, size, look == "randomized", part_px, elevation, seed)
-        chunks = [range(start, min(start + _CHUNK, count)) for start in range(0, count, _CHUNK)]
-        workers = joblib.Parallel(
-            min(joblib.cpu_count(), len(chunks)), return_as="generator", max_nbytes="200K", initializer=end_with_parent
-        )
-        with tqdm(total=count, desc="Rendering", unit="image") as progress:
-            for done in workers(joblib.delayed(_write)(renderer, chunk, partial.resolve()) for chunk in chunks):
-                progress.update(done)
-        write_classes(partial, list(parts))
+    shots, left_out = read_shots(Path(poses), catalogue) if poses else ([], [])
+    log_problems([*catalogue.problems, *(photos.problems if photos else ()), *left_out])
+    indices = part.of(range(new_poses or len(shots) or count))
+    with staged(out, "renders", key, inputs=[cad, real, poses]) as partial:
+        renderer: Renderer | PoseRenderer = PoseRenderer(shots, seed if new_poses else None)
+        if not poses:
+            parts, backdrops = prepare_parts(catalogue), clear_photos(photos, part_px[1]) if photos else []
+            renderer = Renderer(
+                parts, make_distractors(), backdrops, size, look == "randomized", part_px, elevation, seed
+            )
+        _write_all(renderer, indices, partial.resolve(), catalogue.classes)
+        write_classes(partial, catalogue.classes)
     return out
 
 
@@ -87,7 +101,23 @@ def _is_range(pair: tuple[float, ...], least: float, most: float) -> bool:
     return len(pair) == 2 and least <= pair[0] <= pair[1] <= most
 
 
-def _write(renderer: Renderer, indices: range, out: Path) -> int:
+def _write_all(renderer: Renderer | PoseRenderer, indices: Sequence[int], out: Path, classes: Sequence[str]) -> None:
+    chunks = [indices[start : start + _CHUNK] for start in range(0, len(indices), _CHUNK)]
+    workers = joblib.Parallel(
+        min(joblib.cpu_count(), len(chunks)), return_as="generator", max_nbytes="200K", initializer=_start_worker
+    )
+    with tqdm(total=len(indices), desc="Rendering", unit="image") as progress:
+        for done in workers(joblib.delayed(_write)(renderer, chunk, out, classes) for chunk in chunks):
+            progress.update(done)
+
+
+def _start_worker() -> None:
+    end_with_parent()
+    keep_freed_memory()
+    cv2.setNumThreads(1)  # there is a process for every core
+
+
+def _write(renderer: Renderer | PoseRenderer, indices: Sequence[int], out: Path, classes: Sequence[str]) -> int:
     for index in indices:
-        write_sample(out, f"{index:06d}", renderer.render(index), list(renderer.parts))
+        write_sample(out, renderer.name(index), renderer.render(index), classes)
     return len(indices)

@@ -8,14 +8,14 @@ from embreex import mesh_construction, rtcore_scene
 from .camera import Camera, dot, unit
 from .layout import Placed
 
-SUPERSAMPLE = 2
+SUPERSAMPLE = 2  # rays a pixel, along its diagonal
 
 
 @dataclass(frozen=True)
 class Surface:
     """The points where camera rays meet a body, one row each, ordered by body."""
 
-    samples: np.ndarray  # indices into the flattened, supersampled image
+    samples: np.ndarray  # flat indices into (height, width, SUPERSAMPLE)
     owner: np.ndarray  # indices into the placed bodies
     face: np.ndarray  # indices into the owner's faces
     position: np.ndarray
@@ -41,12 +41,11 @@ class Scene:
 
     def visible(self) -> Surface:
         """Traces only the samples in some body's outline: most of an image is floor."""
-        width, height = (side * SUPERSAMPLE for side in self.camera.size)
-        wanted = np.zeros((height, width), bool)
-        for left, top, right, bottom in (self.whole_boxes * SUPERSAMPLE + [0, 0, 1, 1]).clip(0).astype(int):
+        wanted = np.zeros((*self.camera.size[::-1], SUPERSAMPLE), bool)
+        for left, top, right, bottom in (self.whole_boxes + np.array([0, 0, 1, 1])).clip(0).astype(int):
             wanted[top:bottom, left:right] = True
-        samples = np.flatnonzero(wanted)
-        rays = self.camera.rays((np.column_stack([samples % width, samples // width]) + 0.5) / SUPERSAMPLE)
+        samples, (y, x, offsets) = np.flatnonzero(wanted), np.nonzero(wanted)
+        rays = self.camera.rays(np.column_stack([x, y]) + (offsets[:, None] + 0.5) / SUPERSAMPLE)
         hits = self._embree.run(np.tile(self.camera.position, (len(rays), 1)), rays, output=1)
         found = np.flatnonzero(hits["primID"] >= 0)
         owner = np.searchsorted(self._first_face, hits["primID"][found], side="right") - 1

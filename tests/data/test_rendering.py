@@ -81,7 +81,7 @@ def test_a_part_casts_its_shadow_away_from_the_lamp():
     rng, ball = np.random.default_rng(1), body(trimesh.creation.icosphere(2))
     camera = random_camera(rng, (160, 160), 20, (90, 90))
     scene, light = Scene(lay_out(rng, [ball], camera), camera), shading.random_lighting(rng, 1.0)
-    floor = shading.shade_floor(rng, scene, light, np.ones((160, 160, 3), np.float32))
+    floor = shading.shade_floor(rng, scene, light, np.ones((160, 160, 3), np.float32), depth=0.7)
     centre, lamp = scene.placed[0].position, light.directions[0]
     step = lamp * centre[2] / lamp[2]
     spots = camera.project(np.stack([centre - step, (centre + step) * [1, 1, 0]])).astype(int).clip(0, 159)

@@ -1,10 +1,11 @@
-"""The gate against made-up translations. `pytest -s` prints the rates."""
+"""The gate against made-up translations. `pytest -s -n0` prints the rates."""
 
 import cv2
 import numpy as np
 import pytest
 from cad2real.data import Sample, read_dataset, render
 from cad2real.detection_bridge import reason_to_reject
+from cad2real.detection_bridge.gate import reason_to_reject_repainted
 
 COUNT = 150
 
@@ -122,3 +123,14 @@ def test_boxes_alone_are_enough_and_the_reason_names_the_part():
 def test_a_flat_image_with_no_parts_passes():
     flat = np.zeros((5, 3, 3), np.uint8)
     assert reason_to_reject(Sample(flat), flat + 9) is None
+
+
+def test_a_repainted_scene_passes_unless_a_part_is_gone(cad, tmp_path):
+    rng, honest, corrupt = np.random.default_rng(0), [], []
+    for frame in read_dataset(render(cad, tmp_path, count=25, look="plain", size=128, part_px=(30, 50))).frames:
+        sample = frame.load()
+        scenery = cv2.resize(rng.uniform(0, 120, (12, 12, 3)), sample.size, interpolation=cv2.INTER_CUBIC)
+        for results, shown in ((honest, sample.mask > 0), (corrupt, sample.mask > 1)):
+            repainted = as_uint8(noise(rng, np.where(shown[..., None], light(rng, sample.image), scenery)))
+            results.append(reason_to_reject_repainted(sample, repainted) is not None)
+    assert np.mean(honest) <= 0.1 < 0.8 <= np.mean(corrupt)

@@ -1,26 +1,20 @@
 import contextlib
 
 import numpy as np
-import pytest
 from cad2real.data import Sample, read_dataset
 from cad2real.data.dataset import write_sample
 from cad2real.detection_bridge import prelabel, prelabelling
 from cad2real.detection_bridge.accuracy import Detections
-from cad2real.detection_bridge.prelabelling import Calibration, calibrate
+from cad2real.detection_bridge.calibration import Calibration
+from cad2real.detection_bridge.verdicts import fused, judge
 
 ASSUMED = Calibration(1.0, (16.0, 128.0))
 
 
-@pytest.mark.parametrize("part_px", [15, 60, 400])
-def test_calibration_brackets_the_size_and_shrinks_large_parts(part_px):
-    boxes = 0.9 * part_px * np.array([[0, 0, 2, 0.3], [0, 0, 0.4, 0.5]] * 3)
-    result = calibrate([Detections(boxes, np.array(["rod", "nut"] * 3), np.ones(6))], {"rod": 2.0, "nut": 0.5})
-    assert result.part_px[0] < part_px * result.zoom < result.part_px[1] < 2 * result.part_px[0]
-    assert result.zoom == min(80 / part_px, 1)
-
-
 def prelabelled(tmp_path, monkeypatch, image, detector):
-    write_sample(tmp_path / "photos", "a", Sample(image), None)
+    for name in "abc":
+        write_sample(tmp_path / "photos", name, Sample(image), None)
+    detector.zoom = 1.0
     (tmp_path / "model.pt").touch()
     monkeypatch.setattr(prelabelling, "open_detector", lambda _: contextlib.nullcontext(detector))
     options = {"diameters": {"nut": 1.0}, "assumed": ASSUMED, "measure": True, "sure": 0.4, "doubtful": 0.1}
@@ -46,7 +40,31 @@ def test_a_photo_where_nothing_is_found_stays_unlabelled(tmp_path, monkeypatch):
 def test_parts_too_large_for_the_scout_are_found_in_a_smaller_copy(tmp_path, monkeypatch):
     def detector(image, confidence, zoom):
         boxes = np.array([[300.0 * i + 9, 9, 300 * i + 297, 297] for i in range(5)])
-        return Detections(boxes, np.array(["nut"] * 5), np.full(5, 0.9 if zoom == 0.25 else 0.0)).above(confidence)
+        return Detections(boxes, np.array(["nut"] * 5), np.full(5, 0.9 if 0.19 < zoom < 0.41 else 0.0)).above(
+            confidence
+        )
 
     calibration, frame = prelabelled(tmp_path, monkeypatch, np.zeros((400, 1600, 3), np.uint8), detector)
     assert (calibration.zoom, frame.size, len(frame.boxes)) == (0.5, (800, 200), 5)
+
+
+def nuts(*rows):
+    """Each row is a left edge, a side and a score."""
+    boxes = np.array([[left, 10, left + side, 10 + side] for left, side, _ in rows], float)
+    return Detections(boxes, np.array(["nut"] * len(rows)), np.array([row[2] for row in rows]))
+
+
+def test_a_box_that_one_view_alone_sees_ranks_below_one_that_all_see():
+    found = fused([nuts((100, 20, 0.9), (10, 20, 0.6)), nuts((12, 20, 0.6))])
+    assert (found.boxes[:, 0].tolist(), found.scores.tolist()) == ([11, 100], [0.6, 0.45])
+
+
+def test_a_middling_score_is_a_part_if_the_box_is_small_and_clutter_if_it_is_large():
+    found = nuts((10, 30, 0.9), (50, 12, 0.2), (100, 30, 0.18), (200, 100, 0.17))
+    verdict = judge([found] * 3, [(400, 200)] * 3, 1.0, sure=0.3, doubtful=0.08)[0]
+    assert (verdict.labels.boxes[:, 0].tolist(), verdict.doubts.boxes[:, 0].tolist()) == ([10, 50], [100])
+
+
+def test_photos_in_which_nothing_is_certain_get_no_labels():
+    verdicts = judge([nuts((10, 30, 0.5), (100, 30, 0.4))] * 20, [(400, 200)] * 20, 1.0, sure=0.3, doubtful=0.08)
+    assert not any(len(verdict.labels.boxes) for verdict in verdicts)

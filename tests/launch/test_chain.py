@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 from cad2real.data import read_dataset, render
 from cad2real.data.folders import file_digest
-from cad2real.detection_bridge import detect
+from cad2real.detection_bridge import detect, watch
 from cad2real.launch import run
 from cad2real.launch.cli import main
 
@@ -59,7 +59,9 @@ def job(cad, photos, tiny, tmp_path_factory):
 
 
 def test_results_compare_the_detector_with_one_trained_on_renders_alone(job):
-    assert (job.results["chosen"], list(job.results["arms"])) == ("default", ["default", "randomized"])
+    assert (job.results["chosen"], list(job.results["arms"])) == ("default", ["default", "randomized", "untranslated"])
+    assert all(len(gain["interval"]) == 2 for gain in job.results["gains"].values())
+    assert "training on translations" in (job.work / "report.html").read_text()
     assert sorted(job.results["arms"]["randomized"]["per_class"]) == CLASSES
     assert {"render", "train", "translate", "detect"} <= job.results["seconds"].keys()
 
@@ -97,6 +99,38 @@ def test_watch_prints_a_line_for_each_frame(job, photos, tmp_path, capsys):
         line["boxes"] and box["name"] in CLASSES and box["xyxy"][2] <= 100 for line in lines for box in line["boxes"]
     )
     assert ("3 frames" in printed.err, len(list(tmp_path.glob("*.jpg")))) == (True, 3)
+
+
+def test_the_export_finds_what_the_original_finds(job, photos, tmp_path):
+    """Two updates leave all scores nearly equal, so the weights are shaken until the picture matters."""
+    stored = torch.load(job.work / "detector.pt", weights_only=False)
+    torch.manual_seed(0)
+    for layer in (module for module in stored["model"].modules() if isinstance(module, torch.nn.BatchNorm2d)):
+        layer.momentum = 1.0
+    stored["model"].float().train()(torch.rand(2, 3, 128, 128))
+    stored["cad2real"]["zoom"] = 1.5
+    torch.save(stored, tmp_path / "detector.pt")
+    assert main(["export", f"--model={tmp_path}/detector.pt", "--format=onnx"]) == 0
+    original, exported = (list(watch(tmp_path / f"detector.{kind}", photos, confidence=0)) for kind in ("pt", "onnx"))
+    for one, other in zip(original, exported, strict=True):
+        assert len({box["score"] for box in one["boxes"][:5]}) > 1
+        for box in one["boxes"][:5]:
+            twin = {
+                "name": box["name"],
+                "xyxy": pytest.approx(box["xyxy"], abs=0.3),
+                "score": pytest.approx(box["score"], abs=2e-3),
+            }
+            assert twin in other["boxes"]
+
+
+def test_the_unlabelled_photos_get_model_labelled_files_that_read_back(job):
+    labelled = read_dataset(job.work / "prelabels", images=job.root / "photos")
+    assert (
+        sorted(job.results["label_next"])
+        == sorted(frame.path.name for frame in labelled.frames if frame.labelled)
+        != []
+    )
+    assert all("model-labelled" in path.read_text() for path in job.work.glob("prelabels/*.xml"))
 
 
 def test_plain_yolo_trains_on_the_moved_dataset(job, tmp_path):

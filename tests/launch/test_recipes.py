@@ -2,6 +2,7 @@ import pytest
 from cad2real.data import InputError
 from cad2real.launch import load_config
 from cad2real.launch.recipes import recipe_names
+from ml_collections import ConfigDict
 
 
 @pytest.mark.parametrize("name", recipe_names())
@@ -21,6 +22,18 @@ def test_overrides_take_the_type_of_their_field():
     config = load_config("rdb_cyclegan", text)
     values = config.steps, config.learning_rate, config.model.dense, config.render.part_px, config.render.units
     assert values == (7, 1.0, False, (30.0, 60.0), "in")
+
+
+def test_fields_that_a_config_leaves_out_take_their_methods_defaults():
+    config = load_config(
+        ConfigDict({"method": "cycle", "model": {"width": 8}, "arms": {"translated": ("translated",)}})
+    )
+    assert (config.model.width, config.model.ssim_weight, config.micro_batch, list(config.arms)) == (
+        8,
+        0.2,
+        0,
+        ["translated"],
+    )
 
 
 def test_a_config_file_is_loaded_and_its_misspelt_field_named(tmp_path):

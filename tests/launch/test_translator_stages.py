@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -52,9 +53,30 @@ def test_translation_keeps_names_sizes_and_labels(renders, model, tmp_path):
         assert before.digest != after.digest
 
 
+def test_the_shards_of_a_translation_read_as_the_whole(renders, model, tmp_path):
+    for out, shard in (("whole", None), ("joined", "0/2"), ("joined", "1/2")):
+        translate(model, renders, tmp_path / out, shard=shard)
+    whole, joined = (
+        sorted((f.path.name, f.digest) for f in read_dataset(tmp_path / n).frames) for n in ("whole", "joined")
+    )
+    assert joined == whole
+
+
+def test_a_format_1_translator_translates_as_it_did_and_resumes(tiny, tmp_path):
+    stored = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "stored")
+    translate(stored / "model", stored / "source", tmp_path / "out", gate=False)
+    now, then = (
+        read_dataset(folder).frames[0].load().image.astype(int)
+        for folder in (tmp_path / "out", stored / "expected.png")
+    )
+    assert abs(now - then).max() <= 1 < abs(now - read_dataset(stored / "source").frames[0].load().image).mean()
+    train(stored / "source", stored / "real", stored / "model", tiny(steps=8, learning_rate=0.01))
+    assert [row["step"] for row in read_metrics(stored / "model")] == list(range(1, 9))
+
+
 @pytest.mark.parametrize("gate", [True, False])
 def test_a_rejected_image_falls_back_to_its_render(renders, model, tmp_path, monkeypatch, gate):
-    monkeypatch.setattr(Translator, "__call__", lambda _, images, seeds: [255 - images[0], *images[1:]])
+    monkeypatch.setattr(Translator, "__call__", lambda _, images, *__: [255 - images[0], *images[1:]])
     translate(model, renders, tmp_path, gate=gate)
     rejected = json.loads((tmp_path / "gate.json").read_text())["rejected"]
     assert rejected == [{"path": "images/000000.png", "reason": "the image is inverted"}] * gate

@@ -6,7 +6,7 @@ import signal
 import jax
 import numpy as np
 import pytest
-from cad2real.launch.translator_stages import make_trainer
+from cad2real.launch.translator_training import make_trainer
 from cad2real.translation import TrainingError, fit, loop
 from cad2real.translation.checkpoints import Checkpoints
 from cad2real.translation.journal import read_metrics
@@ -35,7 +35,7 @@ def finished(trainer, tmp_path_factory):
 
 
 def last_state(trainer, workdir):
-    return Checkpoints(workdir).restore("state", jax.eval_shape(trainer.init))
+    return Checkpoints(workdir).restore("state", trainer.shapes())
 
 
 def assert_same_run(trainer, one, other):

@@ -2,10 +2,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from cad2real.launch.translator_stages import make_trainer
+from cad2real.launch.translator_training import make_trainer
 from cad2real.translation import TrainingError
-from cad2real.translation.devices import map_step
+from cad2real.translation.devices import map_step, sharded
 from cad2real.translation.steps import swap_with_pool
+from jax.sharding import Mesh
 
 
 def batch_of(seed, size=4):
@@ -19,17 +20,30 @@ def test_raw_gradients_on_two_devices_equal_those_on_one(tiny, recipe):
     trainer = make_trainer(tiny(recipe, batch_size=4, compute="plain", pool_size=2 * (recipe == "cyclegan")))
 
     def gradients(state, batch, axis):
-        batch = trainer.prepare(state, batch, axis)
-        generator, fakes, _ = trainer.generator_gradients(state, batch, axis)
-        state, fakes = trainer._mix_with_pool(state, fakes, axis)
-        return state, (generator, trainer.discriminator_gradients(state, batch, fakes, axis)[0], state.pool)
+        state, found = trainer.gradients(state, trainer.with_noise(state, batch, axis), axis)
+        return state, (found.generator, found.discriminator, state.pool)
 
     assert jax.local_device_count() == 2
-    state = jax.device_get(jax.jit(trainer.init)())
+    state = jax.device_get(trainer.init())
     one, two = (map_step(gradients, 4, jax.local_devices()[:count])(state, batch_of(0))[1] for count in (1, 2))
-    for ours, theirs in zip(one, two, strict=True):
+    as_on_nodes = (
+        sharded(gradients, Mesh(jax.devices(), "batch"))(state, batch_of(0))[1] if recipe == "default" else two
+    )
+    for ours, theirs in zip(one * 2, two + as_on_nodes, strict=True):
         ours, theirs = (np.concatenate([[0], *map(np.ravel, jax.tree.leaves(tree))]) for tree in (ours, theirs))
         assert np.linalg.norm(ours - theirs) <= 1e-3 * np.linalg.norm(ours)
+
+
+def test_the_fast_paths_losses_follow_the_plain_paths(tiny):
+    curves = []
+    for compute in ("auto", "plain"):
+        trainer = make_trainer(tiny(batch_size=4, steps=40, compute=compute))
+        state, step, curve = trainer.init(), map_step(trainer.step, 4, jax.devices()[:1]), []
+        for number in range(trainer.steps):
+            state, metrics = step(state, batch_of(number))
+            curve.append(list(jax.device_get(metrics).values()))
+        curves.append(curve)
+    np.testing.assert_allclose(*curves, rtol=0.01)
 
 
 def test_a_batch_that_does_not_divide_names_the_setting():
@@ -45,10 +59,14 @@ def test_the_pool_fills_and_then_swaps_half_of_the_fakes_losing_none():
     assert sorted([*pool.tolist(), *shown[50:].tolist()]) == fakes.tolist()
 
 
-def test_the_rate_is_flat_for_half_the_run_and_then_falls_to_zero(tiny):
-    trainer, rates = make_trainer(tiny(steps=8, learning_rate=1.0)), []
+@pytest.mark.parametrize(
+    ("recipe", "expected"),
+    [("default", [1] * 6 + [0.8, 0.6, 0.4, 0.2]), ("pix2pixhd", [1, 1, *np.arange(8, 0, -1) / 8])],
+)
+def test_the_rate_is_flat_for_its_share_of_the_run_and_then_falls_to_zero(tiny, recipe, expected):
+    trainer, rates = make_trainer(tiny(recipe, steps=10, learning_rate=1.0)), []
     state = trainer.optimiser.init(jnp.zeros(1))
-    for _ in range(8):
+    for _ in range(10):
         update, state = trainer._update(jnp.zeros(1), state, jnp.ones(1))
         rates.append(-float(update[0]))
-    assert rates == pytest.approx([1, 1, 1, 1, 1, 0.75, 0.5, 0.25], rel=1e-3)
+    assert rates == pytest.approx(expected, rel=1e-3)

@@ -3,14 +3,15 @@
 import jax
 import numpy as np
 import pytest
-from cad2real.launch.translator_stages import make_trainer
+from cad2real.launch.translator_training import make_trainer
 from cad2real.translation.devices import BatchAxis
+from cad2real.translation.steps import to_inputs
 
 torch = pytest.importorskip("torch")
 
 
 def convolutions(network):
-    return [m for m in network.modules() if isinstance(m, torch.nn.Conv2d | torch.nn.ConvTranspose2d)]
+    return [m for m in network.modules() if isinstance(m, torch.nn.Conv2d | torch.nn.ConvTranspose2d | torch.nn.Linear)]
 
 
 def flax_layers(params):
@@ -27,6 +28,8 @@ def ordered_like(template, tree):
 def as_torch(layer, kernel, bias):
     """Flax's depth runs over row, column and channel; PixelShuffle's over channel, row and column."""
     kernel, bias = np.array(kernel), np.array(bias)
+    if kernel.ndim == 2:
+        return kernel.T.copy(), bias
     if layer.padding_mode == "replicate" and layer.in_channels == 16:
         kernel = kernel[:, :, np.arange(16).reshape(4, 4).T.ravel()]
     elif layer.padding_mode == "replicate":
@@ -37,19 +40,23 @@ def as_torch(layer, kernel, bias):
 
 def paired(networks, template, tree):
     for domain, network in networks.items():
-        layers = flax_layers(ordered_like(template[domain], tree[domain]))
+        layers = flax_layers(ordered_like(template[domain]["params"], tree[domain]["params"]))
         for layer, ours in zip(convolutions(network), layers, strict=True):
             yield from zip((layer.weight, layer.bias), as_torch(layer, *ours), strict=True)
 
 
-@pytest.mark.parametrize("recipe", ["rdb_cyclegan", "cyclegan", "default"])
+@pytest.mark.parametrize("recipe", ["rdb_cyclegan", "cyclegan", "default", "pix2pixhd"])
 def test_losses_and_gradients_match(tiny, recipe):
-    from cad2real.launch.torch_baseline import Baseline
+    from cad2real.launch.benchmarks.torch_steps import Baseline
 
-    config, rng, templates = tiny(recipe, pool_size=0), np.random.default_rng(0), []
+    config, rng, templates = (
+        tiny(recipe, pool_size=0, micro_batch=0, **({"model__remat": False} if "pix" in recipe else {})),
+        np.random.default_rng(0),
+        [],
+    )
     trainer, baseline, axis = make_trainer(config), Baseline(config.to_dict()), BatchAxis()
     jax.eval_shape(lambda key: templates.extend(trainer.method.init(key)), jax.random.key(0))
-    state = jax.tree.map(lambda x: np.asarray(rng.normal(0, 0.1, x.shape), x.dtype), jax.eval_shape(trainer.init))
+    state = jax.tree.map(lambda x: np.asarray(rng.normal(0, 0.1, x.shape), x.dtype), trainer.shapes())
     sides = list(zip((baseline.generators, baseline.discriminators), templates, strict=True))
     for (networks, template), weights in zip(sides, (state.generator, state.discriminator), strict=True):
         for parameter, value in paired(networks, template, weights):
@@ -57,13 +64,13 @@ def test_losses_and_gradients_match(tiny, recipe):
 
     @jax.jit
     def ours(state, batch):
-        batch = trainer.prepare(state, batch, axis)
-        g, fakes, metrics = trainer.generator_gradients(state, batch, axis)
-        d, loss = trainer.discriminator_gradients(state, batch, fakes, axis)
-        return batch, (metrics["generator"], loss), (g, d)
+        batch = trainer.with_noise(state, batch, axis)
+        g, d, metrics = trainer.gradients(state, batch, axis)[1]
+        return to_inputs(batch), (metrics["generator"], metrics["discriminator"]), (g, d)
 
     images = rng.integers(0, 256, (2, 2, 32, 32, 3), np.uint8)
-    batch, losses, gradients = ours(state, {"source": images[0], "real": images[1]})
+    batch, losses, gradients = ours(state, {"source": images[0], "real": images[1], "regions": images[0, ..., :2] % 4})
+    batch["instances"] = batch["regions"][..., :1]
     theirs = baseline.step({name: torch.from_numpy(np.array(x)).permute(0, 3, 1, 2) for name, x in batch.items()})
     np.testing.assert_allclose(losses, theirs, rtol=1e-4)
     for (networks, template), tree in zip(sides, gradients, strict=True):

@@ -1,0 +1,59 @@
+"""A detector's boxes on the unlabelled photos, written for a person to correct, and the photos to begin with."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from lxml import etree
+from lxml.builder import E
+
+from ..data.dataset import Dataset
+from ..data.folders import file_digest, is_fresh, key_of, read_json, staged, write_json
+from ..data.frames import Frame
+from .accuracy import Detections
+from .prelabelling import ask
+from .verdicts import Verdict
+
+
+def suggest(model: Path, photos: Dataset, out: Path, sure: float, doubtful: float) -> list[str]:
+    """Writes a Pascal VOC file for each still photo, and returns their paths with the most worth labelling first."""
+    photos = photos.where(lambda frame: not frame.labelled and frame.video_frame is None)
+    key = key_of(file_digest(model), photos.key, sure, doubtful)
+    if not is_fresh(out, key):
+        verdicts = ask(model, photos, sure, doubtful)
+        frames = {frame.name: frame for frame in photos.frames}
+        with staged(out, "suggestions", key, inputs=[photos.root]) as partial:
+            paths = {name: frames[name].path.relative_to(photos.root) for name in verdicts}
+            paths = {name: path if path.name else Path(photos.root.name) for name, path in paths.items()}
+            for name, verdict in verdicts.items():
+                file = partial / paths[name].with_suffix(".xml")
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(_voc(frames[name], verdict.labels))
+            write_json(partial / "label_next.json", [paths[name].as_posix() for name in _least_sure_first(verdicts)])
+    return read_json(out / "label_next.json")
+
+
+def _least_sure_first(verdicts: Mapping[str, Verdict]) -> list[str]:
+    """By how many boxes a person can be expected to change."""
+    scores = {
+        name: np.concatenate([verdict.labels.scores, verdict.doubts.scores]) for name, verdict in verdicts.items()
+    }
+    return sorted(scores, key=lambda name: -float(scores[name] @ (1 - scores[name])))
+
+
+def _voc(frame: Frame, found: Detections) -> bytes:
+    objects = [
+        E.object(
+            E.name(str(name)),
+            E.difficult("0"),
+            E.bndbox(
+                *(E(edge, str(round(value))) for edge, value in zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True))
+            ),
+        )
+        for name, box in zip(found.names, found.boxes, strict=True)
+    ]
+    size = E.size(E.width(str(frame.size[0])), E.height(str(frame.size[1])), E.depth("3"))
+    source = E.source(E.database("cad2real"), E.annotation("model-labelled"))
+    return etree.tostring(
+        E.annotation(E.filename(frame.path.name), source, size, *objects, verified="no"), pretty_print=True
+    )

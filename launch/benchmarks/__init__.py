@@ -1,0 +1,1 @@
+"""`bench`: our steps timed beside the same ones in PyTorch."""

@@ -1,0 +1,44 @@
+"""PyTorch's side of `bench`."""
+
+import logging
+from typing import Any
+
+import torch
+
+from ...data.processes import keep_freed_memory
+from .timing import Case, figures, measure
+from .torch_steps import Baseline
+
+log = logging.getLogger(__name__)
+
+
+def time_baseline(case: Case, platform: str, tuned: bool) -> dict[str, Any]:
+    """The tuned baseline gets our allocator settings too, and is the faster of its eager and compiled forms."""
+    device = "cuda" if platform == "gpu" else "cpu"
+    torch.backends.cudnn.benchmark = True
+    if tuned:
+        keep_freed_memory()
+    timings = [_time_form(case, device, tuned, compiled=False)]
+    if tuned:
+        try:
+            timings.append(_time_form(case, device, tuned, compiled=True))
+        except Exception as error:  # it may lack a C++ compiler, or fail its own checks in the code that it made
+            log.warning("torch.compile failed (%s), so torch_tuned is eager.", type(error).__name__)
+    return max(timings, key=lambda timing: timing["images_per_s"])
+
+
+def _time_form(case: Case, device: str, tuned: bool, compiled: bool) -> dict[str, Any]:
+    baseline = Baseline(case.config, device, tuned, compiled)
+    given = {name: torch.from_numpy(images) for name, images in case.batch().items()}
+
+    def take_a_step() -> None:
+        batch = {domain: baseline.to_input(given[domain]) for domain in ("source", "real")}
+        batch |= {"instances": given["regions"].to(device)[:, None, ..., 0]} if "regions" in given else {}
+        baseline.step(batch | {"noise": torch.randn_like(batch["source"][:, :1])})
+        if device == "cuda":
+            torch.cuda.synchronize()
+
+    timing = measure(take_a_step if case.trains else lambda: baseline.translate(given["source"]))
+    return figures(case, *timing, torch.cuda.max_memory_allocated() if device == "cuda" else None) | {
+        "compiled": compiled
+    }

@@ -1,0 +1,196 @@
+"""`study`: a grid of arms and seeds, in which every detector gets the same updates.
+
+Each cell of the grid is a job that leaves one file of results, so jobs can run anywhere and in any order. Whichever
+finishes last writes the report.
+"""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+import filelock
+from ml_collections import ConfigDict
+
+from ..data import folders
+from ..data.dataset import Dataset, read_dataset
+from ..data.errors import InputError
+from ..data.folders import PathLike
+from ..data.shards import Shard
+from ..detection_bridge.accuracy import evaluate, resampled_map50
+from ..detection_bridge.pretrained import weights_key
+from ..detection_bridge.training import find_all, read_test_set
+from ..translation.journal import read_metrics
+from .backbone import NoBackbone
+from .chain import check_config, run, train_detector
+from .recipes import flattened, load_config
+from .rounds import Clock, Round
+from .run_inputs import Inputs, read_inputs
+from .scoring import ON_SETS, score
+from .study_report import summarise, write_study_report
+
+_SOURCES = ("real", "plain", "randomized", "translated", "composited")
+log = logging.getLogger(__name__)
+
+
+class _Job(NamedTuple):
+    seed: int
+    group: str  # of `config.study`: arms, runs or translators
+    name: str
+
+
+def study(
+    config: ConfigDict | str,
+    *,
+    cad: PathLike,
+    real: PathLike,
+    test: PathLike,
+    workdir: PathLike,
+    val: PathLike | None = None,
+    others: Mapping[str, PathLike] | None = None,
+    shard: str | None = None,
+) -> dict[str, Any]:
+    """Leaves `results.json` and `report.html` in `workdir`, and returns the results. It resumes.
+
+    Args:
+        real: the training photos, with their labels. Arms that are to have none are not shown them.
+        val: more labelled photos to score on. With them, the training photos are scored too.
+        others: by name, folders in which other tools have put their translations of the first seed's `renders`.
+        shard: `I/N` does every Nth job. Until all are done, the results are only `{"waiting": jobs}`.
+    """
+    config, workdir, part = load_config(config), Path(workdir), Shard.parse(shard)
+    jobs = _jobs(config)
+    stamp = folders.check_output(workdir, "study", [cad, real, test, val])
+    inputs = read_inputs(cad, None, real, test, None, config)
+    splits = {"test": inputs.test}
+    if val:
+        splits |= {
+            "val": read_test_set(val, list(inputs.diameters), [inputs.photos], None),
+            "train": inputs.photos.labelled(),
+        }
+    check_config(config)
+    if not stamp:
+        workdir.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(workdir / ".lock"):
+            folders.write_stamp(workdir, "study")
+    grid = _Grid(config, inputs, workdir, {name: data for name, data in splits.items() if data})
+    for job in jobs[part.number :: part.total]:
+        if not grid.result_file(job).exists():
+            log.info("Seed %d: %s", job.seed, job.name)
+            folders.write_json(grid.result_file(job), grid.do(job))
+    if waiting := sum(not grid.result_file(job).exists() for job in jobs):
+        return {"waiting": waiting}
+    done = [job._asdict() | folders.read_json(grid.result_file(job)) for job in jobs]
+    with filelock.FileLock(workdir / ".lock"):
+        for name, folder in (others or {}).items():
+            row = _image_scores(read_dataset(folder, labels=False), grid.data(jobs[0].seed))
+            done.append({"seed": jobs[0].seed, "group": "translators", "name": name, **row})
+        results = summarise(config, done) | {"updates": grid.updates, "problems": list(map(str, inputs.problems))}
+        write_study_report(workdir, results)
+        folders.write_json(workdir / "results.json", results)
+    return results
+
+
+def _jobs(config: ConfigDict) -> list[_Job]:
+    if "study" not in config or not config.detector.updates:
+        raise InputError("A study's config needs a `study` section and `detector.updates`. See docs/studies.md.")
+    grid = config.study
+    for arm, uses in grid.arms.items():
+        if not uses or any(use.partition("@")[0] not in _SOURCES for use in uses):
+            raise InputError(f"The study's arm {arm} uses {list(uses)}, but its sources must be among {_SOURCES}.")
+    jobs = [
+        _Job(s, group, name) for s in grid.seeds for group in ("translators", "runs", "arms") for name in grid[group]
+    ]
+    if not jobs:
+        raise InputError("The study has no seeds, or no arms.")
+    return jobs
+
+
+class _Grid:
+    def __init__(self, config: ConfigDict, inputs: Inputs, workdir: Path, splits: Mapping[str, Dataset]) -> None:
+        self.config, self.inputs, self.workdir, self.splits = config, inputs, workdir, splits
+        self.updates = config.detector.updates + (config.rounds - 1) * config.scout.updates
+        shared = config.to_dict() | {"study": [config.study.gate, config.study.labels_steer]}
+        self._key = folders.key_of(
+            inputs.key, shared, weights_key(config.detector.weights), [s.key for s in splits.values()]
+        )
+
+    def result_file(self, job: _Job) -> Path:
+        """Its name changes with all that the result depends on, and not with the other jobs."""
+        (self.workdir / "jobs").mkdir(exist_ok=True)
+        return self.workdir / "jobs" / f"{folders.key_of(self._key, job, self._settings(job))}.json"
+
+    def _settings(self, job: _Job) -> Any:
+        return self.config.study.to_dict()[job.group][job.name]
+
+    def data(self, seed: int, labels: bool = False, clock: Clock | None = None) -> Round:
+        labels = labels or self.config.study.labels_steer
+        inputs = self.inputs if labels else replace(self.inputs, photos=self.inputs.photos.keeping_labels(0))
+        folder = self.workdir / f"seed-{seed}" / ("labelled" if labels else "unlabelled")
+        return Round(load_config(self.config, {"seed": seed}), inputs, folder, clock or Clock())
+
+    def do(self, job: _Job) -> dict[str, Any]:
+        settings, clock = self._settings(job), Clock()
+        folder = self.workdir / f"seed-{job.seed}" / f"{job.group}-{quote(job.name, safe='+@')}"
+        if job.group == "runs":
+            photos, config = self.inputs.photos.keeping_labels(settings), load_config(self.config, {"seed": job.seed})
+            config = ConfigDict({name: value for name, value in config.items() if name != "study"})
+            seconds = run(cad=self.inputs.cad, real=photos, workdir=folder, config=config)["seconds"]
+            return self._accuracy(folder / "detector.pt") | {"seconds": seconds}
+        folder.parent.mkdir(exist_ok=True)
+        with filelock.FileLock(folder.parent / ".lock"):  # jobs of one seed take turns at the stages that they share
+            data = self.data(job.seed, labels=job.group == "arms" and "real" in settings, clock=clock)
+            if job.group == "translators":
+                translator = data.translator(load_config(data.config, flattened(ConfigDict(settings))))
+                renders = data.renders.thinned(self.config.scored_images)
+                translated = data.translate(translator, f"scored-{quote(job.name, safe='+@')}", renders, gate=False)
+                return _image_scores(translated, data) | {"seconds": clock.seconds}
+            sources, facts = self._sources(data, settings)
+        model = train_detector(data, sources, folder, updates=self.updates)
+        return self._accuracy(model) | facts | {"seconds": clock.seconds}
+
+    def _sources(self, data: Round, counts: Mapping[str, int]) -> tuple[list[tuple[Dataset, float]], dict[str, Any]]:
+        """Each source gets its images' share of the batches, however many tiles they are cut into."""
+        sources, facts = [], {}
+        for use, count in counts.items():
+            name, _, step = use.partition("@")
+            if name == "real":
+                images = data.labelled if data.labelled.frames else self.inputs.photos.labelled()
+            elif name in ("plain", "randomized"):
+                images = data.renders if name == data.config.render.look else data.fresh_renders(name, look=name)
+            else:
+                translator = data.translator(data.config)
+                images = data.translate(
+                    translator, f"translated{step}", gate=self.config.study.gate, step=int(step or 0)
+                )
+                images = data.composite(images, f"composited{step}") if name == "composited" else images
+                curve = [row for row in read_metrics(translator) if "cwssim/mean" in row]
+                facts = {"curve": curve, "step": int(step or data.config.steps)}
+            if count > len(images.frames):
+                raise InputError(
+                    f"An arm of the study wants {count} {name} images, but there are {len(images.frames)}."
+                )
+            sources.append(images.thinned(count) if count else images)
+        sizes = [len(source.frames) for source in sources]
+        weighted = [(source, size / sum(sizes) * (len(sizes) > 1)) for source, size in zip(sources, sizes, strict=True)]
+        return weighted, facts | {"images": dict(zip(counts, sizes, strict=True))}
+
+    def _accuracy(self, model: Path) -> dict[str, Any]:
+        found = {name: find_all(model, split) for name, split in self.splits.items()}
+        scores = {name: evaluate(found[name], split.frames) for name, split in self.splits.items()}
+        return {"splits": scores, "resampled": resampled_map50(found["test"], self.splits["test"].frames).tolist()}
+
+
+def _image_scores(translated: Dataset, data: Round) -> dict[str, Any]:
+    """SSIM and PSNR of each translation against its own render; FID and KID of them all against the photos."""
+    count = data.config.scored_images
+    pairs = score(translated, data.renders, metrics=("ssim", "psnr"))
+    scores = {name: pairs[name]["mean"] for name in ("ssim", "psnr")}
+    try:
+        sets = score(translated.thinned(count), data.photos.thinned(count), metrics=ON_SETS)
+    except NoBackbone as error:
+        log.info("Going on without FID and KID. %s", error)
+        return {"scores": scores}
+    return {"scores": scores | {name: sets[name] for name in ON_SETS}}
