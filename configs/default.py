@@ -40,10 +40,10 @@ def get_config() -> ConfigDict:
 
     config.detector = {
         "weights": "coco",  # or "none", or a .pt file
-        "updates": 1500,  # of the last round; if 0, one of the next two gives the length
+        "updates": 1300,  # of the last round; if 0, one of the next two gives the length
         "epochs": 0,
         "updates_per_class": 0,
-        "mirror": True,  # `run` sets `fliplr` to 0.5, unless two of the parts could be mirror images
+        "mirror": True,  # `run` sets `fliplr` to 0.5, if each part is its own mirror image
         "train": {  # passed to Ultralytics; an epoch is 50 updates
             "model": "yolov8n.yaml",
             "imgsz": 384,
@@ -67,7 +67,7 @@ def get_config() -> ConfigDict:
 
     # Each round but the last trains a scout, whose boxes on the photos guide the next round.
     config.rounds = 3
-    config.scout = {"updates": 800, "sure": 0.3, "doubtful": 0.08, "measures_size": True, "measures_tilt": True}
+    config.scout = {"updates": 700, "sure": 0.3, "doubtful": 0.08, "measures_size": True, "measures_tilt": True}
 
     # The least share of the detector's batches: of model-labelled photos; of each labelled one, and of all those.
     config.shares = {"prelabelled": 0.35, "each_labelled": 0.05, "labelled": 0.7}

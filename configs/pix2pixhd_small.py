@@ -18,6 +18,7 @@ def get_config() -> ConfigDict:
     config.update(steps=3000, batch_size=4, micro_batch=0, crop=96, learning_rate=1e-3, average_decay=0.99)
     config.update(checkpoint_every=750, log_every=20)
     config.detector = default.get_config().detector
-    config.detector.update(updates=600, mirror=False)
-    config.arms.translated = ("composited",)
+    config.detector.update(updates=400, mirror=False)
+    config.arms = {"composited": ("composited",), "baseline": ("renders",), "real": ("labelled",)}
+    config.chosen = "composited"
     return config

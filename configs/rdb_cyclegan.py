@@ -11,7 +11,8 @@ from ml_collections import ConfigDict
 
 def get_config() -> ConfigDict:
     config = default.get_config()
-    config.render.update(count=3000, size=256, look="plain")
+    config.render.update(count=3000, size=256, look="plain", elevation=(22.0, 90.0))
+    config.scout.measures_tilt = False
     config.method = "cycle"
     config.model = {
         "width": 64,

@@ -10,10 +10,11 @@ from . import images as image_files
 from .annotating import annotate
 from .errors import InputError, Problem, raise_if_fatal
 from .folders import PathLike, input_root, key_of, list_files
-from .frames import Frame, read_frames
+from .frames import Frame, picture_files, read_frames
 from .label_formats import read_labels
 from .names import distinct_classes, name_key
 from .sample import Sample, box_sides
+from .shards import Shard
 
 
 @dataclass(frozen=True)
@@ -102,19 +103,30 @@ class Dataset:
         return [self.frames[int(pick)] for pick in picks]
 
 
-def read_dataset(path: PathLike, images: PathLike | None = None, *, labels: bool = True) -> Dataset:
-    """Reads a folder, an image, a video or a label file. `images` has the pictures if `path` has labels alone."""
+def read_dataset(
+    path: PathLike, images: PathLike | None = None, *, labels: bool = True, shard: Shard | None = None
+) -> Dataset:
+    """Reads a folder, an image, a video or a label file. `images` has the pictures if `path` has labels alone.
+
+    With a `shard`, only its share of the pictures is opened.
+    """
     root = input_root(path)
     files = list_files(root)
     for gate in [file for file in files if file.name == "gate.json"]:  # what it set aside is no part of the dataset
         files = [file for file in files if not file.is_relative_to(gate.with_name("rejected"))]
-    frames, problems = read_frames(root, files)
+    elsewhere = (
+        set(picture_files(root, files)) - set(shard.of(picture_files(root, files)))
+        if shard and shard.total > 1
+        else set()
+    )
+    frames, problems = read_frames(root, [file for file in files if file not in elsewhere])
     if images and not frames:
         frames, problems = read_frames(Path(images), list_files(Path(images)))
     if not frames:
         remedy = "Give a folder of JPEG, PNG, BMP or TIFF files, or name it with --images if the labels lie apart."
         raise InputError("\n".join([f"{images or root} holds no readable images. {remedy}", *map(str, problems[:3])]))
     skipped = [Path(p.where) for p in problems if Path(p.where).suffix.lower() in image_files.IMAGE_SUFFIXES]
+    skipped += elsewhere
     found = read_labels(
         files if labels else [], {name_key(file.stem) for file in [*skipped, *(f.path for f in frames)]}
     )

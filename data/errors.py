@@ -43,7 +43,6 @@ def log_problems(problems: Iterable[Problem | str]) -> None:
 
 def without_secrets(text: str) -> str:
     """Hides the credentials in any address, whether they stand before its host or among its parameters."""
-    if not re.search(r"\w:/", text):
-        return text
+    text = re.sub(r"(?i)([?&/_;](?:\w*(?:pas|pw|token|secret|auth|key)\w*|p)=)[^&\s]*", r"\1***", text)
     text = re.sub(r"(\w:/+)[^\n]*@", r"\1***@", text)
-    return re.sub(r"(?i)((?:pass\w*|pw\w*|token|secret|auth\w*|key|\bp)=)[^&\s]*", r"\1***", text)
+    return re.sub(r"[^\s/:'\"]+:[^\s/]+@", "***@", text)  # where the scheme was forgotten

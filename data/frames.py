@@ -15,6 +15,8 @@ from .errors import InputError, Problem
 from .folders import file_digest
 from .sample import Sample
 
+_UNREAD = frozenset({".heic", ".heif", ".dng"})
+_SUFFIXES = image_files.IMAGE_SUFFIXES | image_files.VIDEO_SUFFIXES | _UNREAD
 _NOT_PHOTOS = frozenset({"masks", "mask", "mask_visib", "depth", "segmentationclass", "segmentationobject"})
 
 
@@ -50,10 +52,14 @@ class Frame:
         return Sample(image, self.boxes, self.names, mask if fits else None)
 
 
+def picture_files(root: Path, files: list[Path]) -> list[Path]:
+    files = [path for path in files if path.suffix.lower() in _SUFFIXES]
+    return [path for path in files if not _NOT_PHOTOS & {part.lower() for part in _folders_from(root, path)}]
+
+
 def read_frames(root: Path, files: list[Path]) -> tuple[list[Frame], list[Problem]]:
     """Decodes every picture once, so that a broken one is found now and not hours later."""
-    files = [path for path in files if not _NOT_PHOTOS & {part.lower() for part in _folders_from(root, path)}]
-    pictures, problems = _pictures(files)
+    pictures, problems = _pictures(picture_files(root, files))
     with ThreadPoolExecutor(cv2.getNumberOfCPUs()) as pool:
         results = list(pool.map(lambda picture: _try_frame(root, *picture), pictures))
     problems += [result for result in results if isinstance(result, Problem)]
@@ -81,7 +87,7 @@ def _pictures(files: list[Path]) -> tuple[list[tuple[Path, int | None]], list[Pr
             problems.append(Problem(str(path), "is skipped: it is the moving half of the photo with its name."))
         elif suffix in image_files.VIDEO_SUFFIXES:
             pictures += [(path, number) for number in image_files.video_frame_numbers(path)]
-        elif suffix in (".heic", ".heif", ".dng"):
+        elif suffix in _UNREAD:
             problems.append(Problem(str(path), "is skipped: this format is not read. Save it as JPEG or PNG."))
     return pictures, problems
 

@@ -36,6 +36,12 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(setting, value)
 
 
+def return_freed_memory() -> None:
+    """Between stages, so that a child process can have it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def end_with_parent() -> None:
     """Call it in a worker. Without it, one whose parent is killed goes on working, or waits for more work."""
 

@@ -18,6 +18,7 @@ from .yolo_process import Detector, open_detector
 _MAX_UNLABELLED = 300
 _SCALE_PROBES = 12
 _VIEWS = (0.8, 1, 1.25, 1.6)  # sizes at which each photo is looked at
+_MAX_VIEW_PIXELS = 6e6
 _FAINTEST = 0.01
 
 
@@ -69,10 +70,14 @@ def ask(model: Path, photos: Dataset, sure: float, doubtful: float, find_zoom: b
         return {}
     with open_detector(model) as detector:
         zoom = _best_zoom(detector, photos.spread(_SCALE_PROBES), sure) if find_zoom else detector.zoom
-        images = (frame.load().image for frame in frames)
-        found = [fused([detector(image, _FAINTEST, zoom * view) for view in _VIEWS]) for image in images]
-    verdicts = judge(found, [frame.size for frame in frames], zoom, sure, doubtful)
+        found = [_at_several_sizes(detector, frame.load(), zoom) for frame in frames]
+    verdicts = judge(found, [frame.size for frame in frames], zoom, len(detector.classes), sure, doubtful)
     return {frame.name: verdict for frame, verdict in zip(frames, verdicts, strict=True)}
+
+
+def _at_several_sizes(detector: Detector, photo: Sample, zoom: float) -> Detections:
+    views = [view for view in _VIEWS if view <= 1 or np.prod(photo.size) * (zoom * view) ** 2 <= _MAX_VIEW_PIXELS]
+    return fused([detector(photo.image, _FAINTEST, zoom * view) for view in views])
 
 
 def _relabelled(frame: Frame, verdict: Verdict | None) -> Sample:

@@ -89,7 +89,10 @@ class _Camera(threading.Thread):
                     break
             self._video.release()
             # A snapshot address gives one picture for each request, which is no drop.
-            if number != before + 1 and not self.closing.is_set():
+            if number == before + 1:
+                while self._latest and not self.closing.wait(0.002):  # the next is asked for when this one is taken
+                    pass
+            elif not self.closing.is_set():
                 if not lost:
                     log.warning("%s stopped. Connecting again.", without_secrets(self._source))
                 lost = True

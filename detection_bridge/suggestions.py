@@ -23,13 +23,13 @@ def suggest(model: Path, photos: Dataset, out: Path, sure: float, doubtful: floa
         verdicts = ask(model, photos, sure, doubtful)
         frames = {frame.name: frame for frame in photos.frames}
         with staged(out, "suggestions", key, inputs=[photos.root]) as partial:
-            paths = {name: frames[name].path.relative_to(photos.root) for name in verdicts}
-            paths = {name: path if path.name else Path(photos.root.name) for name, path in paths.items()}
             for name, verdict in verdicts.items():
-                file = partial / paths[name].with_suffix(".xml")
+                file = partial / f"{name}.xml"
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(_voc(frames[name], verdict.labels))
-            write_json(partial / "label_next.json", [paths[name].as_posix() for name in _least_sure_first(verdicts)])
+            write_json(
+                partial / "label_next.json", [name + frames[name].path.suffix for name in _least_sure_first(verdicts)]
+            )
     return read_json(out / "label_next.json")
 
 

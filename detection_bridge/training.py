@@ -80,11 +80,13 @@ def detect(
         if not is_fresh(workdir / "dataset", data_key):
             with staged(workdir / "dataset", "dataset", data_key) as partial:
                 write_tiled_dataset(partial, sources, classes, settings["imgsz"], shrink, shares)
-        if epochs and not updates:  # then the warm-up is in passes over the tiles too
-            per_pass = len((workdir / "dataset/train.txt").read_text().splitlines()) / settings["batch"]
-            updates = math.ceil(epochs * per_pass)
-            settings = {**settings, "warmup_epochs": settings.get("warmup_epochs", 3) * per_pass / UPDATES_PER_EPOCH}
-        updates = updates or updates_per_class * len(classes)
+        tiles = len((workdir / "dataset/train.txt").read_text().splitlines())
+        updates = updates or math.ceil(epochs * tiles / settings.get("batch", 16)) or updates_per_class * len(classes)
+        if epochs:  # then the warm-up is counted in those too, and not in ours
+            settings = {
+                **settings,
+                "warmup_epochs": settings.get("warmup_epochs", 3) * updates / epochs / UPDATES_PER_EPOCH,
+            }
         # Each set of inputs trains in a folder of its own, so that no training is ever thrown away.
         training = workdir / f"training-{key_of(data_key, dict(settings), updates, start, viewing)}"
         if not (training / model.name).exists():

@@ -40,17 +40,23 @@ def fused(views: Sequence[Detections]) -> Detections:
 
 
 def judge(
-    found: Sequence[Detections], sizes: Sequence[tuple[int, int]], zoom: float, sure: float, doubtful: float
+    found: Sequence[Detections],
+    sizes: Sequence[tuple[int, int]],
+    zoom: float,
+    classes: int,
+    sure: float,
+    doubtful: float,
 ) -> list[Verdict]:
     """Sorts each photo's boxes into labels, doubts and background. `zoom` is the scale at which the detector saw them.
 
     Both thresholds rise with a box's size: a small part is hard to be sure of, but a large one is not, so a large
-    box with a middling score is clutter, and is worth keeping as background. If hardly any box is certain, the photos
-    may show no parts at all, and none is believed.
+    box with a middling score is clutter, and is worth keeping as background. No box is believed if hardly any is
+    certain, as the photos may show no parts; or if most of the `classes` have none, as they would become background.
     """
     every = Detections(*map(np.concatenate, zip(*found, strict=True)))
     certain = len(every.above(_CERTAIN).scores)
     believed = certain >= max(_MIN_CERTAIN, _MIN_CERTAIN_SHARE * len(every.above(sure).scores))
+    believed &= 2 * len(set(every.above(_CERTAIN).names)) >= classes
     # A class that the detector is never sure of must not be taught as background for that.
     rank = len(found) // 10
     skill = {name: every.scores[every.names == name] for name in set(every.names)}
@@ -61,7 +67,7 @@ def judge(
         # At the rim, a glimpse of anything can pass for a part.
         at_rim = np.hstack([photo.boxes[:, :2], size - photo.boxes[:, 2:]]).min(axis=1) <= _RIM_PX
         bar = np.where(at_rim, max(sure, _CERTAIN), sure * np.sqrt(scale))
-        labels = _without_repeats(photo.select(photo.scores >= (bar if believed else np.inf)))
+        labels = _without_repeats(photo.select(np.logical_and(believed, photo.scores >= bar)))
         doubts = photo.select(photo.scores >= doubtful * scale * (1 + at_rim) * [skill[name] for name in photo.names])
         verdicts.append(Verdict(labels, doubts.select(~_covered(doubts.boxes, labels.boxes).any(axis=1))))
     return verdicts

@@ -101,7 +101,11 @@ def plainly_named(weights: Path | str) -> str:
     """A temporary copy. Ultralytics drops apostrophes from a path, and then looks for the missing file online."""
     return str(
         shutil.copyfile(
-            weights, Path(tempfile.mkdtemp(dir=os.environ["YOLO_CONFIG_DIR"]), f"weights{Path(weights).suffix}")
+            weights,
+            Path(
+                tempfile.mkdtemp(dir=os.environ["YOLO_CONFIG_DIR"]),
+                "weights.onnx" if Path(weights).suffix == ".onnx" else "weights.pt",
+            ),
         )
     )
 

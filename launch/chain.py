@@ -8,7 +8,7 @@ import logging
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
@@ -16,24 +16,31 @@ from ..data import folders
 from ..data.dataset import Dataset
 from ..data.errors import InputError
 from ..data.folders import PathLike
-from ..data.rendering.bodies import may_be_mirror_images
+from ..data.rendering.bodies import is_safe_to_mirror
 from ..detection_bridge.accuracy import evaluate, interval, resampled_map50
 from ..detection_bridge.pretrained import weights_key
 from ..detection_bridge.suggestions import suggest
 from ..detection_bridge.training import detect, find_all
 from ..detection_bridge.yolo_process import require_ultralytics, start_worker
 from .backbone import NoBackbone
-from .recipes import detector_options, load_config
+from .recipes import detector_options, load_config, may_download
 from .report import write_report
 from .rounds import Clock, Round
 from .run_inputs import Inputs, read_inputs
-from .runtime import training_devices
+from .runtime import place_training
 from .scoring import ON_SETS, score
 
 _OUTPUTS = ("detector.pt", "dataset/data.yaml", "report.html", "results.json")
 _SUGGESTED = 10
-Sources = dict[str, list[tuple[Dataset, float]]]  # by the name that arms use: datasets, and their least shares
 log = logging.getLogger(__name__)
+
+
+class Source(NamedTuple):
+    images: Dataset
+    share: float = 0.0  # of the detector's batches, at least
+
+
+Sources = dict[str, list[Source]]  # by the name that arms use
 
 
 def run(
@@ -72,22 +79,32 @@ def run(
 
 
 def check_config(config: ConfigDict) -> None:
-    """What only the devices and Ultralytics can tell, asked before any work is done."""
-    training_devices(config)
+    """What would stop a later stage, asked before any work is done."""
+    if (
+        config.method == "paired"
+        and config.paired.label_maps
+        and any("composited" in uses for uses in config.arms.values())
+    ):
+        raise InputError("Label maps give no pairs to composite with. Use `train` and `translate`, or other arms.")
+    place_training(config)
     with start_worker() as worker:
         worker.call("check", settings=config.detector.train.to_dict())
 
 
-def train_detector(data: Round, sources: Sequence[tuple[Dataset, float]], out: Path, **changes: Any) -> Path:
-    """On datasets with their least shares, at the round's scale. `changes` are arguments of `detect`."""
+def train_detector(data: Round, sources: Sequence[Source], out: Path, **changes: Any) -> Path:
+    """At the round's scale. `changes` are arguments of `detect`."""
     options, parts = detector_options(data.config) | changes, data.inputs.parts
-    if data.config.detector.mirror and parts and not may_be_mirror_images(parts):
+    if data.config.detector.mirror and parts and is_safe_to_mirror(parts):
         options["settings"]["fliplr"] = 0.5
     datasets, shares = zip(*sources, strict=True)
     zoom = data.calibration.zoom if data.chooses_scale else None
     with data.clock.stage("detect", f"Training {out.name}"):
         detect(datasets, out, zoom=zoom, camera=data.inputs.photos, shares=shares, **options)
     return out / "detector.pt"
+
+
+def _shows_parts(photos: Dataset) -> bool:
+    return any(frame.names for frame in photos.frames)
 
 
 class _Chain:
@@ -107,15 +124,17 @@ class _Chain:
             if is_last:
                 translator = data.translator(config)
                 translated = data.translate(translator, "translated")
-                sources["translated"] = [(translated, 0)]
+                sources["translated"] = [Source(translated)]
                 if any("composited" in config.arms[arm] for arm in detectors):
-                    sources["composited"] = [(data.composite(translated, "composited"), 0)]
-            detectors = self._train_arms(data, sources, detectors, {} if is_last else {"updates": config.scout.updates})
+                    sources["composited"] = [Source(data.composite(translated, "composited"))]
+            detectors = self._train_arms(
+                data, sources, detectors, (config.detector if is_last else config.scout).updates
+            )
             trainings.append(folders.read_json(folder / f"detector-{config.chosen}" / "results.json"))
         assert data
         self._publish(folder / f"detector-{config.chosen}")
         gate = folders.read_json(translated.root / "gate.json")
-        places = {name: parts[0][0].root for name, parts in sources.items()} | {"translator": translator}
+        places = {name: parts[0].images.root for name, parts in sources.items()} | {"translator": translator}
         return {
             "chosen": config.chosen,
             **self._accuracy({self._name(arm): model for arm, model in detectors.items() if model}),
@@ -143,29 +162,34 @@ class _Chain:
 
     def _sources(self, data: Round) -> Sources:
         """Until there are translations, the renders stand in for them."""
-        shares = self.config.shares
-        own = min(shares.each_labelled * len(data.labelled.frames), shares.labelled)
-        labelled, prelabelled = (
-            [(photos, share)] if any(frame.names for frame in photos.frames) else []
-            for photos, share in ((data.labelled, own), (data.prelabelled, shares.prelabelled * (1 - own)))
-        )
-        renders = [(data.renders, 0.0)]
-        sources = {"renders": renders, "translated": renders, "labelled": labelled, "photos": labelled + prelabelled}
+        shares, renders = self.config.shares, [Source(data.renders)]
+        labelled, guessed, own = [], data.prelabelled, 0.0
+        if _shows_parts(data.labelled):
+            own = min(shares.each_labelled * len(data.labelled.frames), shares.labelled)
+            labelled = [Source(data.labelled, own)]
+        else:  # the user's photos of no parts, if any, join the others
+            guessed = data.photos.where(lambda frame: frame.labelled)
+        photos = labelled + [Source(guessed, shares.prelabelled * (1 - own))] * _shows_parts(guessed)
+        sources = {"renders": renders, "translated": renders, "labelled": labelled, "photos": photos}
         return {name: parts for name, parts in sources.items() if parts}
 
     def _train_arms(
-        self, data: Round, sources: Sources, before: Mapping[str, Path | None], length: Mapping[str, int]
+        self, data: Round, sources: Sources, before: Mapping[str, Path | None], updates: int
     ) -> dict[str, Path | None]:
         """Every arm gets the updates of the first. Arms that have had the same data so far share one detector."""
         trained: dict[Any, Path] = {}
-        after: dict[str, Path | None] = {}
+        after: dict[str, Path | None] = dict.fromkeys(before)
         for arm, start in before.items():
-            parts = {id(part[0]): part for use in self.config.arms[arm] for part in sources.get(use, ())}
-            if parts and (identity := (*parts, start)) not in trained:
+            by_key = {source.images.key: source for use in self.config.arms[arm] for source in sources.get(use, ())}
+            if not by_key:
+                continue
+            if (*by_key, start) not in trained:
                 out, weights = data.folder / f"detector-{arm}", str(start or self.config.detector.weights)
-                trained[identity] = train_detector(data, list(parts.values()), out, weights=weights, **length)
-                length = {"updates": folders.read_json(out / "results.json")["updates"]}
-            after[arm] = trained[identity] if parts else None
+                trained[*by_key, start] = train_detector(
+                    data, list(by_key.values()), out, weights=weights, updates=updates
+                )
+                updates = folders.read_json(out / "results.json")["updates"]
+            after[arm] = trained[*by_key, start]
         return after
 
     def _accuracy(self, detectors: Mapping[str, Path]) -> dict[str, Any]:
@@ -187,8 +211,8 @@ class _Chain:
         return {"arms": arms, "gains": gains}
 
     def _image_scores(self, data: Round, translated: Dataset) -> dict[str, Any]:
-        """FID and KID against the photos. A config that fetches no detector weights fetches no others either."""
-        count, download = self.config.scored_images, self.config.detector.weights == "coco"
+        """FID and KID against the photos."""
+        count, download = self.config.scored_images, may_download(self.config)
         sets, photos = {"renders": data.renders, "translated": translated}, data.photos.thinned(count)
         if min(len(photos.frames), len(translated.frames)) < 2:
             return {}

@@ -10,7 +10,7 @@ from typing import Any
 
 from absl import flags
 
-from .. import launch
+from .. import data, launch
 from ..data.errors import InputError, without_secrets
 from ..translation.errors import TrainingError
 from .commands import COMMANDS, Command, Flag
@@ -46,6 +46,7 @@ def _call(name: str, arguments: list[str]) -> None:
     options = _parse(name, arguments)
     as_json = options.pop("json")
     _log_to_stderr()
+    data.keep_freed_memory()
     with contextlib.nullcontext() if name == "watch" else contextlib.redirect_stdout(sys.stderr):
         outcome = COMMANDS[name].call(**options)
     if outcome:

@@ -128,13 +128,15 @@ def _score(metrics: str, **options: Any) -> Outcome:
 def _watch(**options: Any) -> None:
     """A camera has no last frame, so Ctrl-C and SIGTERM are its ordinary end."""
     counts = collections.Counter[float]()  # by latency, so that weeks of frames take no room
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    endless, before = detection_bridge.is_stream(options["source"]), signal.getsignal(signal.SIGTERM)
+    signal.signal(signal.SIGTERM, signal.default_int_handler if endless else before)
     try:
         for line in detection_bridge.watch(**options):
             print(json.dumps(line), flush=True)
             counts[line["ms"]] += 1
     except KeyboardInterrupt:
-        log.info("Stopped.")
+        if not endless:
+            raise
     finally:
         signal.signal(signal.SIGTERM, before)
     if total := counts.total():
@@ -240,7 +242,7 @@ COMMANDS = {
             "source": _needed("renders"),
             "out": _needed("a new folder"),
             "gate": Flag("keep every translation, unchecked", True),
-            "lighting": Flag("a photo whose light a paired translator gives every image"),
+            "lighting": Flag("a photo, best with no parts in view, whose light a paired translator gives every image"),
             "step": Flag("the checkpoint to use; 0 is the newest", 0),
             "shard": _SHARD,
         },

@@ -41,6 +41,8 @@ def load_config(recipe: str | Path | ConfigDict = "default", overrides: Mapping[
     """A locked copy of the config. `overrides` maps dotted fields to values, or to their text as on a command line."""
     given = _recipe(recipe).to_dict()
     config = ConfigDict(_filled(given, _base(given).to_dict())).lock()
+    if "mirror" not in given.get("detector", {}) or "detector.train.fliplr" in (overrides or {}):
+        config.detector.mirror = False  # then `fliplr` stands as the user gave it
     for name, value in (overrides or {}).items():
         fields = flattened(config)
         if name not in fields and name.startswith("detector.train."):  # Ultralytics checks these
@@ -124,7 +126,7 @@ def _check(config: ConfigDict) -> None:
     rules["detector.updates"] = ("above 0", length > 0 and config.detector.updates >= 0)
     rules |= {n: (f"one of {options}", fields[n] in options) for n, options in _CHOICES.items() if n in fields}
     paired = config.method == "paired"
-    sources = tuple(source for source in _SOURCES if paired or source != "composited")
+    sources = tuple(source for source in _SOURCES if source != "composited" or paired)
     rules |= {f"arms.{a}": (f"among {sources}", set(uses) <= set(sources)) for a, uses in config.arms.items()}
     rules["chosen"] = (
         "an arm with renders or translations",
@@ -153,3 +155,8 @@ def detector_options(config: ConfigDict) -> dict[str, Any]:
     """The arguments of `detect` that a config gives."""
     options = {name: config.detector[name] for name in ("updates", "epochs", "updates_per_class", "weights")}
     return options | {"settings": config.detector.train.to_dict() | {"seed": config.seed}}
+
+
+def may_download(config: ConfigDict) -> bool:
+    """A config that fetches no weights for the detector fetches no others either."""
+    return config.detector.weights == "coco"

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -15,6 +16,7 @@ from ..data import folders
 from ..data.compositing import composite
 from ..data.dataset import Dataset, read_dataset
 from ..data.pairs import pair_up
+from ..data.processes import return_freed_memory
 from ..data.rendering.stage import render
 from ..detection_bridge.calibration import Calibration, measure_elevation
 from ..detection_bridge.prelabelling import prelabel
@@ -38,6 +40,7 @@ class Clock:
             log.info("  %s", message)
         started = time.monotonic()
         yield
+        return_freed_memory()
         self.seconds[name] = round(self.seconds.get(name, 0) + time.monotonic() - started, 1)
         if self._file:
             folders.write_json(self._file, self.seconds)
@@ -63,7 +66,10 @@ class Round:
             if self.chooses_scale
             else Calibration(1, (0, 0))
         )
-        with clock.stage("prelabel", "Pre-labelling the photos" if scout else "Preparing the photos"):
+        with (
+            self._alone("photos"),
+            clock.stage("prelabel", "Pre-labelling the photos" if scout else "Preparing the photos"),
+        ):
             self.calibration: Calibration = prelabel(
                 scout,
                 inputs.photos,
@@ -78,6 +84,11 @@ class Round:
         guessed = set(folders.read_json(folder / "photos/photos.json")["model_labelled"])
         self.prelabelled = self.photos.where(lambda frame: frame.name in guessed)
         self.labelled = self.photos.where(lambda frame: frame.labelled and frame.name not in guessed)
+
+    def _alone(self, name: str) -> filelock.BaseFileLock:
+        """A study's jobs may want one stage at the same time. Then one makes it, and the others wait."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return filelock.FileLock(self.folder / f".{name}.lock")
 
     @functools.cached_property
     def elevation(self) -> tuple[float, float]:
@@ -120,23 +131,24 @@ class Round:
     def _render(self, name: str, what: str, **changes: Any) -> Dataset:
         assert self.inputs.cad
         settings = self.config.render.to_dict() | {"seed": 100 * self.config.seed + self.number} | changes
-        with self.clock.stage("render", f"Rendering {what}"):
+        with self._alone(name), self.clock.stage("render", f"Rendering {what}"):
             return read_dataset(render(self.inputs.cad, self.folder / name, **settings))
 
-    def translator(self, config: ConfigDict) -> Path:
+    def translator(self, config: ConfigDict, tag: str = "") -> Path:
         source, real = self.examples
-        with self.clock.stage("train", "Training the translator"):
-            return train(
-                source, real, self.folder / f"translator-{folders.key_of(identity_of(config, source, real))}", config
-            )
+        name = f"translator-{folders.key_of(identity_of(config, source, real))}{tag}"
+        if not tag and not (self.folder / name).exists() and any(self.folder.glob("translator-*")):
+            log.warning("  The translator's inputs or settings have changed, so it starts anew. The earlier one stays.")
+        with self._alone(name), self.clock.stage("train", "Training the translator"):
+            return train(source, real, self.folder / name, config)
 
     def translate(self, translator: Path, name: str, renders: Dataset | None = None, **options: Any) -> Dataset:
         renders = renders or self.renders
-        with self.clock.stage("translate", "Translating, and checking that the labels still fit"):
+        with self._alone(name), self.clock.stage("translate", "Translating, and checking that the labels still fit"):
             translate(translator, renders, self.folder / name, **options)
             return read_dataset(self.folder / name)
 
     def composite(self, translated: Dataset, name: str) -> Dataset:
         pairs = pair_up(*self.examples).pairs
-        with self.clock.stage("composite", "Putting the translated parts among the photos' scenery"):
+        with self._alone(name), self.clock.stage("composite", "Putting the translated parts among the photos' scenery"):
             return read_dataset(composite(translated, pairs, self.folder / name, self.config.seed))

@@ -3,14 +3,12 @@
 import functools
 import math
 import os
-from typing import Any
 
 import joblib
 import platformdirs
 from ml_collections import ConfigDict
 
 from .. import translation
-from ..data.processes import keep_freed_memory
 
 _MAX_CPU_DEVICES = 8
 _NARROW = 32  # channels
@@ -19,7 +17,6 @@ _NARROW = 32  # channels
 def configure_jax() -> None:
     import jax
 
-    keep_freed_memory()
     # JAX would take most of a GPU's memory at once, and starve the detector's process.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
@@ -27,8 +24,8 @@ def configure_jax() -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
-def training_devices(config: ConfigDict) -> list[Any]:
-    """All that there are, which the batch must divide by.
+def place_training(config: ConfigDict) -> "translation.Placement":
+    """On all devices, which the batch must divide by.
 
     A narrow network's operations are too small to share among a CPU's cores, so there the cores share the batch.
     """
@@ -40,7 +37,7 @@ def training_devices(config: ConfigDict) -> list[Any]:
         narrow = config.model.width <= _NARROW and not config.micro_batch
         devices = devices[: math.gcd(config.batch_size, len(devices)) if narrow else 1]
     translation.check_divides(config.batch_size, len(devices), config.micro_batch)
-    return devices
+    return translation.Placement(devices, optional)
 
 
 @functools.cache

@@ -24,14 +24,14 @@ from ..detection_bridge.pretrained import weights_key
 from ..detection_bridge.training import find_all, read_test_set
 from ..translation.journal import read_metrics
 from .backbone import NoBackbone
-from .chain import check_config, run, train_detector
-from .recipes import flattened, load_config
+from .chain import Source, check_config, run, train_detector
+from .recipes import flattened, load_config, may_download
 from .rounds import Clock, Round
 from .run_inputs import Inputs, read_inputs
 from .scoring import ON_SETS, score
 from .study_report import summarise, write_study_report
 
-_SOURCES = ("real", "plain", "randomized", "translated", "composited")
+_SOURCES = ("real", "plain", "randomized", "translated", "composited", "composited_plain")
 log = logging.getLogger(__name__)
 
 
@@ -70,6 +70,8 @@ def study(
             "val": read_test_set(val, list(inputs.diameters), [inputs.photos], None),
             "train": inputs.photos.labelled(),
         }
+    theirs = {name: read_dataset(folder, labels=False) for name, folder in (others or {}).items()}
+    _check_supply(config, inputs.photos, theirs)
     check_config(config)
     if not stamp:
         workdir.mkdir(parents=True, exist_ok=True)
@@ -84,8 +86,8 @@ def study(
         return {"waiting": waiting}
     done = [job._asdict() | folders.read_json(grid.result_file(job)) for job in jobs]
     with filelock.FileLock(workdir / ".lock"):
-        for name, folder in (others or {}).items():
-            row = _image_scores(read_dataset(folder, labels=False), grid.data(jobs[0].seed))
+        for name, images in theirs.items():
+            row = _image_scores(images, grid.data(jobs[0].seed))
             done.append({"seed": jobs[0].seed, "group": "translators", "name": name, **row})
         results = summarise(config, done) | {"updates": grid.updates, "problems": list(map(str, inputs.problems))}
         write_study_report(workdir, results)
@@ -106,6 +108,16 @@ def _jobs(config: ConfigDict) -> list[_Job]:
     if not jobs:
         raise InputError("The study has no seeds, or no arms.")
     return jobs
+
+
+def _check_supply(config: ConfigDict, photos: Dataset, others: Mapping[str, Dataset]) -> None:
+    if taken := others.keys() & config.study.translators.keys():
+        raise InputError(f"The study has a translator named {min(taken)} already. Give yours another name in --others.")
+    for arm, counts in config.study.arms.items():
+        for use, count in counts.items():
+            supply = len(photos.labelled().frames) if use == "real" else config.render.count
+            if count > supply:
+                raise InputError(f"The study's arm {arm} wants {count} {use} images, but there are {supply}.")
 
 
 class _Grid:
@@ -139,48 +151,49 @@ class _Grid:
             config = ConfigDict({name: value for name, value in config.items() if name != "study"})
             seconds = run(cad=self.inputs.cad, real=photos, workdir=folder, config=config)["seconds"]
             return self._accuracy(folder / "detector.pt") | {"seconds": seconds}
-        folder.parent.mkdir(exist_ok=True)
-        with filelock.FileLock(folder.parent / ".lock"):  # jobs of one seed take turns at the stages that they share
-            data = self.data(job.seed, labels=job.group == "arms" and "real" in settings, clock=clock)
-            if job.group == "translators":
-                translator = data.translator(load_config(data.config, flattened(ConfigDict(settings))))
-                renders = data.renders.thinned(self.config.scored_images)
-                translated = data.translate(translator, f"scored-{quote(job.name, safe='+@')}", renders, gate=False)
-                return _image_scores(translated, data) | {"seconds": clock.seconds}
-            sources, facts = self._sources(data, settings)
+        data = self.data(job.seed, labels=job.group == "arms" and "real" in settings, clock=clock)
+        if job.group == "translators":
+            translator = _translator(data, load_config(data.config, flattened(ConfigDict(settings))))
+            translated = data.translate(
+                translator, folder.name, data.renders.thinned(self.config.scored_images), gate=False
+            )
+            return _image_scores(translated, data) | {"seconds": clock.seconds}
+        made = {use: self._images(data, use) for use in settings}
+        mixed = {use: images.thinned(settings[use]) if settings[use] else images for use, (images, _) in made.items()}
+        sizes = {use: len(images.frames) for use, images in mixed.items()}
+        # Each source gets its images' share of the batches, however many tiles they are cut into.
+        sources = [
+            Source(mixed[use], size / sum(sizes.values()) if len(sizes) > 1 else 0) for use, size in sizes.items()
+        ]
         model = train_detector(data, sources, folder, updates=self.updates)
-        return self._accuracy(model) | facts | {"seconds": clock.seconds}
+        facts = {name: fact for _, known in made.values() for name, fact in known.items()}
+        return self._accuracy(model) | facts | {"images": sizes, "seconds": clock.seconds}
 
-    def _sources(self, data: Round, counts: Mapping[str, int]) -> tuple[list[tuple[Dataset, float]], dict[str, Any]]:
-        """Each source gets its images' share of the batches, however many tiles they are cut into."""
-        sources, facts = [], {}
-        for use, count in counts.items():
-            name, _, step = use.partition("@")
-            if name == "real":
-                images = data.labelled if data.labelled.frames else self.inputs.photos.labelled()
-            elif name in ("plain", "randomized"):
-                images = data.renders if name == data.config.render.look else data.fresh_renders(name, look=name)
-            else:
-                translator = data.translator(data.config)
-                images = data.translate(
-                    translator, f"translated{step}", gate=self.config.study.gate, step=int(step or 0)
-                )
-                images = data.composite(images, f"composited{step}") if name == "composited" else images
-                curve = [row for row in read_metrics(translator) if "cwssim/mean" in row]
-                facts = {"curve": curve, "step": int(step or data.config.steps)}
-            if count > len(images.frames):
-                raise InputError(
-                    f"An arm of the study wants {count} {name} images, but there are {len(images.frames)}."
-                )
-            sources.append(images.thinned(count) if count else images)
-        sizes = [len(source.frames) for source in sources]
-        weighted = [(source, size / sum(sizes) * (len(sizes) > 1)) for source, size in zip(sources, sizes, strict=True)]
-        return weighted, facts | {"images": dict(zip(counts, sizes, strict=True))}
+    def _images(self, data: Round, use: str) -> tuple[Dataset, dict[str, Any]]:
+        """A source's images and, if a translator made them, its step and its held-out scores."""
+        name, _, step = use.partition("@")
+        if name == "real":
+            return data.labelled, {}
+        if name == "composited_plain":
+            return data.composite(data.renders, name), {}
+        if name in ("plain", "randomized"):
+            return data.renders if name == data.config.render.look else data.fresh_renders(name, look=name), {}
+        translator = _translator(data, data.config)
+        images = data.translate(translator, f"translated{step}", gate=self.config.study.gate, step=int(step or 0))
+        facts = {
+            "curve": [row for row in read_metrics(translator) if "cwssim/mean" in row],
+            "step": int(step or data.config.steps),
+        }
+        return data.composite(images, f"composited{step}") if name == "composited" else images, facts
 
     def _accuracy(self, model: Path) -> dict[str, Any]:
         found = {name: find_all(model, split) for name, split in self.splits.items()}
         scores = {name: evaluate(found[name], split.frames) for name, split in self.splits.items()}
         return {"splits": scores, "resampled": resampled_map50(found["test"], self.splits["test"].frames).tolist()}
+
+
+def _translator(data: Round, config: ConfigDict) -> Path:
+    return data.translator(config, tag=f"-{config.steps}")
 
 
 def _image_scores(translated: Dataset, data: Round) -> dict[str, Any]:
@@ -189,7 +202,9 @@ def _image_scores(translated: Dataset, data: Round) -> dict[str, Any]:
     pairs = score(translated, data.renders, metrics=("ssim", "psnr"))
     scores = {name: pairs[name]["mean"] for name in ("ssim", "psnr")}
     try:
-        sets = score(translated.thinned(count), data.photos.thinned(count), metrics=ON_SETS)
+        sets = score(
+            translated.thinned(count), data.photos.thinned(count), metrics=ON_SETS, download=may_download(data.config)
+        )
     except NoBackbone as error:
         log.info("Going on without FID and KID. %s", error)
         return {"scores": scores}

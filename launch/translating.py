@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from .. import translation
 from ..data import folders
-from ..data.dataset import Dataset, as_dataset, read_dataset, write_sample
+from ..data.dataset import Dataset, read_dataset, write_sample
 from ..data.errors import InputError, log_problems
 from ..data.folders import PathLike
 from ..data.frames import Frame
@@ -68,15 +68,16 @@ def translate(
     if "identity" not in stamp or not saved:
         which = f"checkpoint of step {step}" if step else "trained translator"
         raise InputError(f"{model} holds no {which}. Give the --workdir of `cad2real train`.")
-    renders = as_dataset(source).checked()
-    renders = replace(renders, frames=tuple(part.of(renders.frames)))
+    renders = (source if isinstance(source, Dataset) else read_dataset(source, shard=part)).checked()
     identity, regions = stamp["identity"], Regions(**stamp["regions"]) if "regions" in stamp else None
     _check_regions(regions, renders)
     light = _light(lighting, regions) if lighting else None
     key = folders.key_of(identity, saved, renders.key, gate, *([light.digest] if light else []))
     if not folders.is_fresh(out, key):
         with folders.staged(out, "translations", key, inputs=[renders.root]) as partial:
-            method = make_method(identity["method"], identity["model"], regions.kinds if regions else 0)
+            method = make_method(
+                identity["method"], identity["model"] | stamp.get("fitted", {}), regions.kinds if regions else 0
+            )
             translator = translation.Translator.load(method, model, step, stamp.get("frame", ()))
             if light:
                 translator.use(translation.lit_like(method.generator, translator.weights, light.load().image))

@@ -2,6 +2,8 @@
 
 import contextlib
 import itertools
+import logging
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,11 +20,12 @@ from ..data.pairs import Pair, Pairing, pair_up
 from ..data.regions import Regions, choose_regions
 from ..data.shards import Shard
 from .recipes import load_config
-from .runtime import configure_jax, training_devices
+from .runtime import configure_jax, place_training
 
 _TRAINER_FIELDS = ("batch_size", "crop", "learning_rate", "average_decay", "pool_size", "seed")
 _PAIRED_FIELDS = ("mirror", "rotation", "colours", "label_maps", "held_out")
 _ENCODED_PHOTOS = 256  # that the codes are taken from
+log = logging.getLogger(__name__)
 
 
 def make_method(name: str, model: Mapping[str, Any], kinds: int, compute: str = "auto") -> Any:
@@ -39,9 +42,10 @@ def make_trainer(config: ConfigDict, kinds: int = 4) -> "translation.Trainer":
 
 
 def identity_of(config: ConfigDict, source: Dataset, real: Dataset) -> dict[str, Any]:
-    """What must stay the same for a run to be resumed. Its schedule and its logging may change."""
+    """What must stay the same for a run to be resumed. Its length and its logging may change."""
     settings = {name: config[name] for name in ("method", *_TRAINER_FIELDS)}
     settings |= {name: config.paired[name] for name in _PAIRED_FIELDS if config.method == "paired"}
+    settings |= {"flat_share": config.flat_share} if config.flat_share != 0.5 else {}  # format 1 leaves out a half
     return settings | {"model": config.model.to_dict(), "source": source.key, "real": real.key}
 
 
@@ -65,7 +69,7 @@ def train(
         if ":" not in (coordinator or ""):
             raise InputError("--process needs --coordinator=HOST:PORT, where process 0 is to listen.")
         translation.join_cluster(str(coordinator), *shard)
-    devices = training_devices(config)
+    placement = place_training(config)
     with contextlib.ExitStack() as held:
         with _waiting_for_the_first():
             held_out = [] if shard.number else _prepare(as_dataset(source), as_dataset(real), workdir, config, held)
@@ -76,10 +80,11 @@ def train(
         paired, regions = config.get("paired"), Regions(**stamp.get("regions", {}))
         augmentation = paired and pipeline.Augmentation(paired.mirror, paired.rotation)
         batches = pipeline.Pipeline(domains, config.crop, config.batch_size, config.seed, shard, augmentation)
+        config.model.update(stamp.get("fitted", {}))
         trainer = make_trainer(config, regions.kinds)
         review = _paired_review(trainer, batches.batches_from, held_out, stamp, paired) if paired else None
         cadence = config.checkpoint_every, config.log_every, config.keep_checkpoints
-        translation.fit(trainer, batches.batches_from, workdir, *cadence, review, devices)
+        translation.fit(trainer, batches.batches_from, workdir, *cadence, review, placement)
     return workdir
 
 
@@ -101,10 +106,10 @@ def _prepare(
 ) -> list[Pair]:
     """Takes hold of `workdir`, builds the records and notes them in its stamp. Returns the pairs that are held out."""
     identity = identity_of(config, renders.checked(), photos.checked())
-    pairs, lonely = training_pairs(renders, photos, config) if config.method == "paired" else ([], [])
+    pairs, lonely = _training_pairs(renders, photos, config) if config.method == "paired" else ([], [])
     stamp = held.enter_context(folders.work_folder(workdir, "translator", inputs=[renders.root, photos.root]))
     if any((workdir / "checkpoints").glob("[0-9]*")) and stamp["identity"] != identity:
-        changed = [name for name in identity if stamp["identity"].get(name) != identity[name]]
+        changed = [name for name in stamp["identity"] | identity if stamp["identity"].get(name) != identity.get(name)]
         raise InputError(
             f"{workdir} holds a translator trained with another {' and '.join(changed)}, which is left as it is. "
             "Use a new --workdir, or the earlier inputs and settings to resume it."
@@ -123,6 +128,7 @@ def _prepare(
             "pairs": builders.PairedDomain(used, regions, translation.INSTANCES, folders.key_of(identity), *place)
         }
         facts = {"regions": regions._asdict(), "frame": () if config.crop else pairs[0][1].size[::-1]}
+        facts["fitted"] = _fitted(config, config.crop or min(pairs[0][1].size))
         pairs = [pairs[number] for number in sorted(held_out)]
     else:
         domains = {
@@ -136,7 +142,16 @@ def _prepare(
     return pairs
 
 
-def training_pairs(renders: Dataset, photos: Dataset, config: ConfigDict) -> Pairing:
+def _fitted(config: ConfigDict, side: int) -> dict[str, int]:
+    """Fewer downsamplings, where the images are too small for them: a norm over one pixel lets nothing through."""
+    most = max(int(math.log2(side)) - 1 - bool(config.model.enhancer_blocks), 0)
+    if config.model.downsamplings <= most:
+        return {}
+    log.info("Images of %d px leave room for %d downsamplings, not %d.", side, most, config.model.downsamplings)
+    return {"downsamplings": most}
+
+
+def _training_pairs(renders: Dataset, photos: Dataset, config: ConfigDict) -> Pairing:
     """With label maps, each photo is its own partner."""
     from .scoring import check_sizes
 

@@ -1,7 +1,11 @@
 """Tests run on two CPU devices with strict dtype promotion, and keep their caches out of the user's."""
 
+import base64
+import contextlib
+import http.server
 import os
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
@@ -76,3 +80,49 @@ def tiny():
         return load_config(recipe, small | {name.replace("__", "."): value for name, value in overrides.items()})
 
     return config
+
+
+@pytest.fixture
+def camera():
+    """An HTTP camera on loopback, behind a password, that sends grey frames of its `level` until told to `drop`."""
+    import numpy as np
+    from cad2real.data.images import encode
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.headers["Authorization"] != f"Basic {base64.b64encode(b'admin:s3cret').decode()}":
+                self.send_response(401)
+                self.send_header("WWW-Authenticate", 'Basic realm="camera"')
+                return self.end_headers()
+            self.send_response(200)
+            snapshot = self.path.endswith(".jpg")
+            self.send_header("Content-Type", "image/jpeg" if snapshot else "multipart/x-mixed-replace; boundary=frame")
+            if snapshot:
+                self.send_header(
+                    "Content-Length", len(picture := encode(np.full((48, 64, 3), server.level, np.uint8), ".jpg"))
+                )
+            self.end_headers()
+            if snapshot:
+                return self.wfile.write(picture)
+            server.drop.clear()
+            with contextlib.suppress(OSError):
+                while not server.drop.wait(0.02):
+                    picture = encode(np.full((48, 64, 3), server.level, np.uint8), ".jpg")
+                    self.wfile.write(
+                        b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n"
+                        % (len(picture), picture)
+                    )
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.level, server.drop, server.url = (
+            50,
+            threading.Event(),
+            f"http://admin:s3cret@127.0.0.1:{server.server_port}",
+        )
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        yield server
+        server.drop.set()
+        server.shutdown()

@@ -60,18 +60,25 @@ def check_divides(batch_size: int, count: int, micro_batch: int = 0) -> None:
         )
 
 
-def map_step(step: Callable[..., Any], batch_size: int, devices: Sequence[Any] | None = None) -> Callable[..., Any]:
+class Placement(NamedTuple):
+    devices: Sequence[Any]
+    are_cores: bool = False  # of one CPU, which need options that `pmap` cannot pass to the compiler
+
+
+def map_step(step: Callable[..., Any], batch_size: int, placement: Placement | None = None) -> Any:
     """Compiles `step(state, batch, axis)`, whose results must be the same on every device. The state is donated.
 
     The result takes this process's share of the batch.
     """
-    devices = devices or jax.devices()
+    devices, are_cores = placement or Placement(jax.devices())
     count = len(devices)
     if count == 1:
         return tuned_jit(functools.partial(step, axis=BatchAxis()), donate_argnums=0)
     check_divides(batch_size, count)
     if jax.process_count() > 1:  # where `pmap` cannot donate a replicated state
         return _across_processes(step, devices)
+    if are_cores:
+        return sharded(step, Mesh(np.array(devices), "batch"))
     on_each = functools.partial(step, axis=BatchAxis("batch", count))
     mapped = jax.pmap(on_each, "batch", in_axes=(None, 0), out_axes=None, devices=devices, donate_argnums=0)
     return lambda state, batch: mapped(state, jax.tree.map(lambda x: x.reshape(count, -1, *x.shape[1:]), batch))
@@ -83,7 +90,8 @@ def sharded(step: Callable[..., Any], mesh: Any) -> Any:
     mapped = jax.shard_map(
         on_each, mesh=mesh, in_specs=(whole, PartitionSpec("batch")), out_specs=whole, check_vma=False
     )
-    return tuned_jit(mapped, donate_argnums=0)
+    places = NamedSharding(mesh, whole), NamedSharding(mesh, PartitionSpec("batch"))
+    return tuned_jit(mapped, in_shardings=places, donate_argnums=0)
 
 
 def _across_processes(step: Callable[..., Any], devices: Sequence[Any]) -> Callable[..., Any]:

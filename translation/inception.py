@@ -31,7 +31,8 @@ class Inception(nn.Module):
         return x
 
     def _mixed(self, name: str, x: jax.Array, first: int, pooled: int, *middle: jax.Array) -> jax.Array:
-        smooth = self._conv(f"{name}.branch_pool", nn.avg_pool(x, (3, 3), padding="SAME"), pooled)
+        sums = jax.lax.reduce_window(x, 0.0, jax.lax.add, (1, 3, 3, 1), (1, 1, 1, 1), "SAME")
+        smooth = self._conv(f"{name}.branch_pool", sums / 9, pooled)
         return jnp.concatenate([self._conv(f"{name}.branch1x1", x, first), *middle, smooth], axis=-1)
 
     def _forked(self, name: str, x: jax.Array) -> list[jax.Array]:

@@ -14,8 +14,8 @@ _WINDOW_SHARE = 0.25  # of the photo's long side, at least
 _REACH = 24  # of the median, on a shrunken copy
 _FROM_PHOTOS = 0.85
 _WITH_CLUTTER = 0.85
-_BUSY = 0.35  # the share of pixels round about that differ from the floor
-_SHARD_PX = (22, 60)
+_BUSY = 0.3  # the share of pixels round about that are near an edge, and unlike the floor
+_SHARD_SHARE = (0.17, 0.47)  # of the longest that a typical part may be
 
 
 def clear_photos(photos: Dataset, part_px: float) -> list[np.ndarray]:
@@ -38,15 +38,18 @@ def _cleared(rng: np.random.Generator, frame: Frame, part_px: float) -> np.ndarr
     small = cv2.medianBlur(small, 2 * _REACH + 1)[_REACH:-_REACH, _REACH:-_REACH]
     photo = sample.zoomed(min(_MAX_SIDE / max(sample.size), 1)).image
     bare = cv2.resize(small, photo.shape[1::-1], interpolation=cv2.INTER_CUBIC)
-    return _with_scrambled_clutter(rng, bare, photo) if rng.random() < _WITH_CLUTTER else bare
+    return _with_scrambled_clutter(rng, bare, photo, part_px) if rng.random() < _WITH_CLUTTER else bare
 
 
-def _with_scrambled_clutter(rng: np.random.Generator, bare: np.ndarray, photo: np.ndarray) -> np.ndarray:
-    """Where the photo is busy all over, it comes back in shuffled shards: the site's own clutter, but no whole part."""
+def _with_scrambled_clutter(
+    rng: np.random.Generator, bare: np.ndarray, photo: np.ndarray, part_px: float
+) -> np.ndarray:
+    """Where the photo is busy all over, it comes back in shuffled shards: its clutter, with the parts cut up."""
     height, width = photo.shape[:2]
-    differs = (cv2.absdiff(photo, bare).max(axis=2) > 20).astype(np.float32)
+    edges = cv2.morphologyEx(photo, cv2.MORPH_GRADIENT, np.ones((11, 11), np.uint8))
+    differs = (np.minimum(cv2.absdiff(photo, bare).max(axis=2), edges.max(axis=2)) > 20).astype(np.float32)
     busy = (cv2.blur(differs, (max(width, height) // 6 + 1,) * 2) > _BUSY).astype(np.uint8)
-    side = rng.uniform(*_SHARD_PX)
+    side = min(part_px, 128) * rng.uniform(*_SHARD_SHARE)
     between = (rng.random((height, width)) > 1 / side**2).astype(np.uint8)
     centres, spots = np.argwhere(between == 0), np.argwhere(busy)
     if not len(centres) or not len(spots):

@@ -63,10 +63,16 @@ def typical_diameter(variants: list[Body]) -> float:
     return float(np.exp(np.median(np.log([body.diameter for body in variants]))))
 
 
-def may_be_mirror_images(parts: dict[str, list[Body]]) -> bool:
-    """Whether two classes have variants of the same proportions and size, as a left-hand and a right-hand part do."""
-    spreads = [(name, np.log(body.points.std(axis=0) + 1e-3)) for name, bodies in parts.items() for body in bodies]
-    return any(a != b and abs(one - other).max() < 0.08 for (a, one), (b, other) in itertools.combinations(spreads, 2))
+def is_safe_to_mirror(parts: dict[str, list[Body]]) -> bool:
+    """Whether every part looks like its own mirror image, and no two classes could be a left and a right hand."""
+    bodies = [body for variants in parts.values() for body in variants]
+    for body in bodies:
+        surface = KDTree(body.points)
+        gaps = [np.percentile(surface.query(body.points * flip)[0], 97) for flip in 1 - 2 * np.eye(3)]
+        if min(gaps) > 0.05 * body.diameter:
+            return False
+    spreads = [(body.name, np.log(body.points.std(axis=0) + 1e-3)) for body in bodies]
+    return all(a == b or abs(one - other).max() > 0.08 for (a, one), (b, other) in itertools.combinations(spreads, 2))
 
 
 def make_body(name: str | None, vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray | None = None) -> Body:

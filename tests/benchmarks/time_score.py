@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 from cad2real.data import Sample
+from cad2real.data.processes import keep_freed_memory
 from cad2real.launch.benchmarks.timing import measure
 from cad2real.launch.runtime import configure_jax
 from cad2real.launch.scoring import compare
 from skimage.metrics import structural_similarity
 
 configure_jax()
+keep_freed_memory()
 PEERS = {
     "ssim": lambda a, b: structural_similarity(
         a, b, channel_axis=2, gaussian_weights=True, use_sample_covariance=False

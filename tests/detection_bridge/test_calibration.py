@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+import trimesh
 from cad2real.data import read_cad
-from cad2real.data.rendering.bodies import make_body, may_be_mirror_images, prepare_parts
+from cad2real.data.rendering.bodies import is_safe_to_mirror, make_body, prepare_parts
 from cad2real.data.rendering.renderer import Renderer
 from cad2real.detection_bridge.accuracy import Detections
 from cad2real.detection_bridge.calibration import calibrate, measure_elevation
@@ -31,5 +32,8 @@ def test_the_cameras_tilt_is_found_from_the_shapes_of_boxes(parts, degrees):
 
 def test_a_left_hand_and_a_right_hand_part_are_noticed(parts):
     one = parts["bracket"][0]
-    assert not may_be_mirror_images(parts)
-    assert may_be_mirror_images(parts | {"other": [make_body("other", one.vertices * [-1, 1, 1], one.faces)]})
+    arms = [trimesh.creation.box(bounds=[(0, 0, 0), corner]) for corner in ((30, 3, 3), (3, 20, 3), (3, 3, 12))]
+    tripod = trimesh.util.concatenate(arms)
+    assert is_safe_to_mirror(parts)
+    assert not is_safe_to_mirror({"tripod": [make_body("tripod", tripod.vertices, tripod.faces)]})
+    assert not is_safe_to_mirror(parts | {"other": [make_body("other", one.vertices * [-1, 1, 1], one.faces)]})

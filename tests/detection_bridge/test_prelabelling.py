@@ -14,7 +14,7 @@ ASSUMED = Calibration(1.0, (16.0, 128.0))
 def prelabelled(tmp_path, monkeypatch, image, detector):
     for name in "abc":
         write_sample(tmp_path / "photos", name, Sample(image), None)
-    detector.zoom = 1.0
+    detector.zoom, detector.classes = 1.0, ["nut"]
     (tmp_path / "model.pt").touch()
     monkeypatch.setattr(prelabelling, "open_detector", lambda _: contextlib.nullcontext(detector))
     options = {"diameters": {"nut": 1.0}, "assumed": ASSUMED, "measure": True, "sure": 0.4, "doubtful": 0.1}
@@ -61,10 +61,17 @@ def test_a_box_that_one_view_alone_sees_ranks_below_one_that_all_see():
 
 def test_a_middling_score_is_a_part_if_the_box_is_small_and_clutter_if_it_is_large():
     found = nuts((10, 30, 0.9), (50, 12, 0.2), (100, 30, 0.18), (200, 100, 0.17))
-    verdict = judge([found] * 3, [(400, 200)] * 3, 1.0, sure=0.3, doubtful=0.08)[0]
+    verdict = judge([found] * 3, [(400, 200)] * 3, 1.0, classes=1, sure=0.3, doubtful=0.08)[0]
     assert (verdict.labels.boxes[:, 0].tolist(), verdict.doubts.boxes[:, 0].tolist()) == ([10, 50], [100])
 
 
 def test_photos_in_which_nothing_is_certain_get_no_labels():
-    verdicts = judge([nuts((10, 30, 0.5), (100, 30, 0.4))] * 20, [(400, 200)] * 20, 1.0, sure=0.3, doubtful=0.08)
+    verdicts = judge(
+        [nuts((10, 30, 0.5), (100, 30, 0.4))] * 20, [(400, 200)] * 20, 1.0, classes=1, sure=0.3, doubtful=0.08
+    )
     assert not any(len(verdict.labels.boxes) for verdict in verdicts)
+
+
+def test_a_detector_that_knows_few_of_the_classes_labels_nothing():
+    photos = [nuts((10, 30, 0.9))] * 5, [(400, 200)] * 5, 1.0
+    assert [len(judge(*photos, classes, sure=0.3, doubtful=0.08)[0].labels.boxes) for classes in (2, 3)] == [1, 0]

@@ -1,8 +1,6 @@
 """Cameras, played by servers on loopback. A frame's grey level tells when it was sent."""
 
-import base64
 import contextlib
-import http.server
 import itertools
 import shutil
 import socket
@@ -14,7 +12,6 @@ import numpy as np
 import pytest
 from cad2real.data import InputError
 from cad2real.data.errors import without_secrets
-from cad2real.data.images import encode
 from cad2real.detection_bridge.streams import open_stream
 
 
@@ -24,46 +21,6 @@ def grey(level):
 
 def wait_for_level(captures, level):
     assert any(abs(capture.bgr.mean() - level) < 6 for capture in itertools.islice(captures, 300))
-
-
-@pytest.fixture
-def camera():
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            if self.headers["Authorization"] != f"Basic {base64.b64encode(b'admin:s3cret').decode()}":
-                self.send_response(401)
-                self.send_header("WWW-Authenticate", 'Basic realm="camera"')
-                return self.end_headers()
-            self.send_response(200)
-            snapshot = self.path.endswith(".jpg")
-            self.send_header("Content-Type", "image/jpeg" if snapshot else "multipart/x-mixed-replace; boundary=frame")
-            if snapshot:
-                self.send_header("Content-Length", len(picture := encode(grey(server.level), ".jpg")))
-            self.end_headers()
-            if snapshot:
-                return self.wfile.write(picture)
-            server.drop.clear()
-            with contextlib.suppress(OSError):
-                while not server.drop.wait(0.02):
-                    picture = encode(grey(server.level), ".jpg")
-                    self.wfile.write(
-                        b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n"
-                        % (len(picture), picture)
-                    )
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.level, server.drop, server.url = (
-            50,
-            threading.Event(),
-            f"http://admin:s3cret@127.0.0.1:{server.server_port}",
-        )
-        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
-        yield server
-        server.drop.set()
-        server.shutdown()
 
 
 def test_a_slow_reader_gets_the_newest_frame(camera):
@@ -77,7 +34,7 @@ def test_a_slow_reader_gets_the_newest_frame(camera):
 
 
 @pytest.mark.parametrize("path", ["video", "snapshot.jpg"])
-def test_frames_go_on_after_a_drop_and_the_password_is_never_printed(camera, path, capfd, caplog):
+def test_frames_go_on_after_the_connection_ends_and_the_password_is_never_printed(camera, path, capfd, caplog):
     with open_stream(f"{camera.url}/{path}") as captures:
         wait_for_level(captures, 50)
         camera.drop.set()
@@ -103,6 +60,9 @@ def test_a_wrong_password_is_an_error_that_does_not_show_it(camera, capfd):
         "http://cam/v?user=me&pwd=s3cret&x=1",
         "rtsp://cam/user=me_password=s3cret_channel=1",
         "rtsp:/me:s3cret@cam",
+        "me:s3cret@cam/live",
+        "http://cam/v?loginpas=s3cret",
+        "http://cam/v?pwd=P@s3cret",
     ],
 )
 def test_secrets_are_hidden_wherever_an_address_has_them(url):

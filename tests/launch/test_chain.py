@@ -101,6 +101,14 @@ def test_watch_prints_a_line_for_each_frame(job, photos, tmp_path, capsys):
     assert ("3 frames" in printed.err, len(list(tmp_path.glob("*.jpg")))) == (True, 3)
 
 
+def test_watch_reads_a_camera_and_keeps_its_password_to_itself(job, camera, capfd):
+    assert main(["watch", f"--model={job.work}/detector.pt", f"--source={camera.url}/video", "--frames=3"]) == 0
+    printed = capfd.readouterr()
+    sources = [json.loads(line)["source"] for line in printed.out.splitlines()]
+    assert sources == [f"http://***@127.0.0.1:{camera.server_port}/video"] * 3
+    assert ("95th percentile" in printed.err, "s3cret" in printed.err) == (True, False)
+
+
 def test_the_export_finds_what_the_original_finds(job, photos, tmp_path):
     """Two updates leave all scores nearly equal, so the weights are shaken until the picture matters."""
     stored = torch.load(job.work / "detector.pt", weights_only=False)

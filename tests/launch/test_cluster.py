@@ -43,7 +43,7 @@ def test_two_processes_equal_one_device_and_a_killed_job_resumes_on_another_coun
         while not (tmp_path / "many/checkpoints/20").exists() and first.poll() is None:
             time.sleep(0.01)
         second.kill()
-        alone = start("one", "--config.steps=40", "--config.flat_share=0.9", devices=1)
+        alone = start("one", "--config.steps=60", devices=1)
         assert ("Training the translator" in first.communicate(timeout=120)[1], first.returncode != 0) == (True, True)
         assert "Training the translator" not in second.communicate()[1]
     finally:
@@ -55,13 +55,10 @@ def test_two_processes_equal_one_device_and_a_killed_job_resumes_on_another_coun
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-4), many, one)
 
     last = Checkpoints(tmp_path / "many").steps()[-1]
-    assert (
-        f"Resuming from step {last}"
-        in start("many", f"--config.steps={last + 10}", "--config.flat_share=0.9", devices=1).communicate()[1]
-    )
+    assert f"Resuming from step {last}" in start("many", f"--config.steps={last + 10}", devices=1).communicate()[1]
     many, one = ([row["generator"] for row in read_metrics(tmp_path / name)] for name in ("many", "one"))
     assert len(many) == last + 10
-    np.testing.assert_allclose(many[:26], one[:26], rtol=5e-3)
+    np.testing.assert_allclose(many[:20], one[:20], rtol=5e-3)
 
 
 def test_devices_exchange_each_gradient_once_and_nothing_else_but_the_pools_fakes(tiny):

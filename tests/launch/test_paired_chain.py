@@ -47,7 +47,7 @@ def test_run_goes_from_meshes_and_a_scene_to_a_detector_trained_on_new_poses(sce
     config = tiny("pix2pixhd_small", steps=2, compute="plain", scored_images=0)
     results = run(cad=scene / "models", real=scene / "scene", workdir=tmp_path, config=config)
     seen, new = (read_dataset(tmp_path / "round-1" / name).frames for name in ("pairs", "composited"))
-    assert results["trained_on"] == {"translated": ["composited"]}
+    assert results["trained_on"] == {"composited": ["composited"]}
     assert not {frame.boxes.tobytes() for frame in seen} & {frame.boxes.tobytes() for frame in new}
     logged = read_metrics(tmp_path / results["folders"]["translator"])[-1]
     assert {

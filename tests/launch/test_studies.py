@@ -1,25 +1,40 @@
 import pytest
+from cad2real.data import InputError
 from cad2real.launch import load_config, study
+from cad2real.launch.study_report import summarise
 from ml_collections import ConfigDict
 
-pytest.importorskip("ultralytics")
+
+def with_study(config, **grid):
+    return ConfigDict(config.to_dict() | {"study": load_config("rdb_study").study.to_dict() | grid})
 
 
 def test_a_study_is_split_resumed_and_reported_with_equal_updates(cad, renders, photos, tiny, tmp_path):
-    arms = {"<real>": {"real": 0}, "real+plain": {"real": 3, "plain": 6}}
-    grid = load_config("rdb_study").study.to_dict() | {
-        "seeds": (0, 1),
-        "arms": arms,
-        "translators": {},
-        "chosen": "<real>",
-    }
-    config = ConfigDict(tiny(rounds=1).to_dict() | {"study": grid})
-    given = {"cad": cad, "real": renders, "test": photos.parent, "workdir": tmp_path}
+    pytest.importorskip("ultralytics")
+    arms = {"<real>": {"real": 0}, "mixed": {"real": 3, "translated@2": 6}}
+    config = with_study(tiny(rounds=1, steps=4), seeds=(1,), arms=arms, translators={"ours": {}}, chosen="mixed")
+    given = {"cad": cad, "real": renders, "test": photos.parent, "val": photos.parent, "workdir": tmp_path}
     assert study(config, **given, shard="1/2") == {"waiting": 2}
-    done = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("detector.pt")}
-    results = study(config, **given)
-    assert done == {path: path.stat().st_mtime_ns for path in done}
-    assert (list(results["arms"]), results["updates"]) == (list(arms), 2)
-    assert results["arms"]["real+plain"]["images"] == {"real": 3, "plain": 6}
-    assert all(len(arm["by_seed"]["map50"]) == 2 == len(arm["map50_interval"]) for arm in results["arms"].values())
+    (done,) = [(path, path.stat().st_mtime_ns) for path in tmp_path.glob("seed-1/*/detector.pt")]
+    results = study(config, **given, others={"idle": renders})
+    assert done[0].stat().st_mtime_ns == done[1]
+    assert (list(results["arms"]), results["updates"], len(list(tmp_path.rglob("translator-*")))) == (list(arms), 2, 1)
+    assert results["arms"]["mixed"]["images"] == arms["mixed"]
+    assert list(results["arms"]["mixed"]["map50_by_split"]) == ["train", "val", "test"]
+    assert results["translators"]["ours"]["ssim"] > 0.9 > results["translators"]["idle"]["ssim"]
     assert "&lt;real&gt;" in (tmp_path / "report.html").read_text()
+
+
+def test_an_arm_that_wants_more_photos_than_there_are_is_refused_before_any_work(cad, renders, photos, tmp_path):
+    with pytest.raises(InputError, match="wants 200 real images, but there are 6"):
+        study("rdb_study", cad=cad, real=renders, test=photos.parent, workdir=tmp_path / "work")
+    assert not (tmp_path / "work").exists()
+
+
+def test_seeds_give_a_mean_and_a_spread():
+    def job(score):
+        figures = dict.fromkeys(("map50", "map50_95", "precision", "recall", "f1"), score)
+        return {"group": "arms", "name": "a", "splits": {"test": figures}, "resampled": [score - 0.1, score + 0.1] * 50}
+
+    arm = summarise(load_config("rdb_study"), [job(0.4), job(0.6), job(0.8)])["arms"]["a"]
+    assert [arm["map50"], arm["spread"]["map50"], *arm["map50_interval"]] == pytest.approx([0.6, 0.2, 0.5, 0.7])

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from cad2real.launch.translator_training import make_trainer
 from cad2real.translation import TrainingError
-from cad2real.translation.devices import map_step, sharded
+from cad2real.translation.devices import Placement, map_step
 from cad2real.translation.steps import swap_with_pool
-from jax.sharding import Mesh
 
 
 def batch_of(seed, size=4):
@@ -25,9 +24,9 @@ def test_raw_gradients_on_two_devices_equal_those_on_one(tiny, recipe):
 
     assert jax.local_device_count() == 2
     state = jax.device_get(trainer.init())
-    one, two = (map_step(gradients, 4, jax.local_devices()[:count])(state, batch_of(0))[1] for count in (1, 2))
+    one, two = (map_step(gradients, 4, Placement(jax.devices()[:count]))(state, batch_of(0))[1] for count in (1, 2))
     as_on_nodes = (
-        sharded(gradients, Mesh(jax.devices(), "batch"))(state, batch_of(0))[1] if recipe == "default" else two
+        map_step(gradients, 4, Placement(jax.devices(), True))(state, batch_of(0))[1] if recipe == "default" else two
     )
     for ours, theirs in zip(one * 2, two + as_on_nodes, strict=True):
         ours, theirs = (np.concatenate([[0], *map(np.ravel, jax.tree.leaves(tree))]) for tree in (ours, theirs))
@@ -38,7 +37,7 @@ def test_the_fast_paths_losses_follow_the_plain_paths(tiny):
     curves = []
     for compute in ("auto", "plain"):
         trainer = make_trainer(tiny(batch_size=4, steps=40, compute=compute))
-        state, step, curve = trainer.init(), map_step(trainer.step, 4, jax.devices()[:1]), []
+        state, step, curve = trainer.init(), map_step(trainer.step, 4, Placement(jax.devices()[:1])), []
         for number in range(trainer.steps):
             state, metrics = step(state, batch_of(number))
             curve.append(list(jax.device_get(metrics).values()))
