@@ -18,6 +18,7 @@ def get_config() -> ConfigDict:
         "downsamplings": 8,
         "blocks": 9,
         "enhancer_blocks": 3,  # 0 leaves the global generator alone, at full resolution
+        "skip": False,
         "outer_size": 7,  # of each network's first and last kernel
         "normalised": True,
         "remat": True,

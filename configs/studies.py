@@ -76,7 +76,7 @@ def paired_study() -> ConfigDict:
 
 
 def paired_study_small() -> ConfigDict:
-    config = _second_paper(pix2pixhd_small.get_config(), "composited", (750,), (0,))
+    config = _second_paper(pix2pixhd_small.get_config(), "composited", (600,), (0,))
     config.study.arms.composited_plain = {"composited_plain": ALL}  # what the photos' scenery earns by itself
     return config
 

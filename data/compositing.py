@@ -1,5 +1,6 @@
 """Puts translated parts among the things that a camera sees and that have no mesh, which no translator can invent."""
 
+import functools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -16,19 +17,24 @@ from .pairs import Pair
 from .sample import Sample, filled
 
 _MARGIN_PX = 4  # for poses that are a little off
+_CACHED_PHOTOS = 100
 
 
 def composite(translated: Dataset, pairs: Sequence[Pair], out: Path, seed: int) -> Path:
     """Writes each translation's parts over a photo of the `pairs`, whose own parts are painted out."""
 
+    @functools.lru_cache(_CACHED_PHOTOS)
+    def scenery(number: int) -> tuple[np.ndarray, np.ndarray]:
+        render, photo = (side.load() for side in pairs[number])
+        hole = cv2.dilate(_parts(render).astype(np.uint8), np.ones((2 * _MARGIN_PX + 1,) * 2, np.uint8))
+        return np.where(hole[..., None], filled(photo.image, hole > 0), photo.image), hole
+
     def write(number: int, frame: Frame) -> None:
         sample, rng = frame.load(), np.random.default_rng([seed, number])
-        render, photo = (side.load() for side in pairs[int(rng.integers(len(pairs)))])
-        hole = cv2.dilate(_parts(render).astype(np.uint8), np.ones((2 * _MARGIN_PX + 1,) * 2, np.uint8)) > 0
-        backdrop = cv2.resize(np.where(hole[..., None], filled(photo.image, hole), photo.image), sample.size)
-        cover = cv2.GaussianBlur(_parts(sample).astype(np.float32), (0, 0), 0.8)
-        image = cv2.blendLinear(sample.image, backdrop, cover, 1 - cover)
-        write_sample(partial, frame.name, replace(sample, image=image), translated.classes)
+        (photo, hole), (other, _) = (
+            [cv2.resize(x, sample.size) for x in scenery(n)] for n in rng.integers(len(pairs), size=2)
+        )
+        write_sample(partial, frame.name, _among(rng, sample, photo, hole > 0, other), translated.classes)
 
     key = key_of(translated.key, [(render.digest, photo.digest) for render, photo in pairs], seed)
     if not is_fresh(out, key):
@@ -36,6 +42,26 @@ def composite(translated: Dataset, pairs: Sequence[Pair], out: Path, seed: int) 
             list(pool.map(write, range(len(translated.frames)), translated.frames))
             write_classes(partial, translated.classes)
     return out
+
+
+def _among(rng: np.random.Generator, sample: Sample, photo: np.ndarray, hole: np.ndarray, other: np.ndarray) -> Sample:
+    """Pieces of the `other` photo fill the holes and lie over some parts, so that a pasted outline tells nothing."""
+
+    def moved(x: np.ndarray) -> np.ndarray:
+        return np.roll(x[:, ::-1], (rng.uniform(-0.5, 0.5, 2) * x.shape[:2]).astype(int), (0, 1))
+
+    backdrop = cv2.GaussianBlur(_pasted(moved(other), hole, photo), (0, 0), rng.uniform(0.2, 1))
+    image = _pasted(sample.image, _parts(sample), backdrop)
+    if sample.mask is None:
+        return replace(sample, image=image)
+    decoys = moved(sample.mask > 0) | moved(sample.mask[::-1] > 0)
+    return replace(sample.occluded(decoys), image=_pasted(moved(other), decoys, image))
+
+
+def _pasted(image: np.ndarray, region: np.ndarray, onto: np.ndarray) -> np.ndarray:
+    """It fades out within the region, or a rim of what lay round it would come along."""
+    cover = (2 * cv2.GaussianBlur(region.astype(np.float32), (0, 0), 1.2) - 1).clip(0, 1) ** 1.5
+    return cv2.blendLinear(image, onto, cover, 1 - cover)
 
 
 def _parts(sample: Sample) -> np.ndarray:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
+import scipy.ndimage
 
 _MIN_SHARE_OF_BOX = 0.25  # a crop that shows less of a part than this does not label it
 
@@ -83,6 +84,15 @@ class Sample:
         painted = filled(self.image, hole | spared)  # or a spared part's colour would bleed into the hole
         return replace(self, image=np.where((hole & ~spared)[..., None], painted, self.image))
 
+    def occluded(self, cover: np.ndarray) -> "Sample":
+        """The labels once something lies over the pixels of `cover`: boxes shrink, and a part mostly hidden goes."""
+        assert self.mask is not None
+        mask = self.mask * ~cover
+        before, after = (np.bincount(m.ravel(), minlength=len(self.names) + 1)[1:] for m in (self.mask, mask))
+        return Sample(self.image, boxes_of(mask, len(self.names)), self.names, mask).select(
+            after > _MIN_SHARE_OF_BOX * before
+        )
+
     def region(self, boxes: np.ndarray) -> np.ndarray:
         """Which pixels lie in any of `boxes`."""
         inside = np.zeros(self.image.shape[:2], bool)
@@ -102,6 +112,14 @@ def filled(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
 
     known = (~hole).astype(np.float32)[..., None]
     return spread(np.concatenate([image * known, known], axis=-1)).round().clip(0, 255).astype(np.uint8)
+
+
+def boxes_of(mask: np.ndarray, count: int) -> np.ndarray:
+    """The bounds of the values 1 to `count`. One that is absent gets an empty box."""
+    windows = scipy.ndimage.find_objects(mask, count) if count else []
+    return np.array(
+        [(w[1].start, w[0].start, w[1].stop, w[0].stop) if w else (0,) * 4 for w in windows], float
+    ).reshape(-1, 4)
 
 
 def box_sides(boxes: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from . import metrics
 
 _SSIM_C1, _SSIM_C2 = 0.01**2, 0.03**2
+_BACKGROUND_WEIGHT = 0.2
 
 
 def log_gan(logits: jax.Array, real: bool) -> jax.Array:
@@ -52,6 +53,19 @@ def feature_matching(fake: Sequence[Sequence[jax.Array]], real: Sequence[Sequenc
     return jnp.asarray(sum(jnp.abs(a - b).mean(dtype=jnp.float32) for a, b in layers)) / len(fake)
 
 
-def cwssim_distance(a: jax.Array, b: jax.Array) -> jax.Array:
-    """1 − CW-SSIM, on its own band and the next finer one, since parts are scored on enlarged crops."""
-    return 1 - jnp.stack([metrics.cwssim((a + 1) / 2, (b + 1) / 2, levels) for levels in (3, 4)]).mean()
+def l1_on_parts(a: jax.Array, b: jax.Array, parts: jax.Array) -> jax.Array:
+    """`parts` is (N, H, W), and 1 on a part. The rest counts less: what has no mesh cannot be foreseen."""
+    return (jnp.abs(a - b) * (_BACKGROUND_WEIGHT + parts[..., None])).mean()
+
+
+def cwssim_on_parts(a: jax.Array, b: jax.Array, parts: jax.Array) -> jax.Array:
+    """1 − CW-SSIM in the windows that lie on parts; elsewhere it would reward any pattern over none.
+
+    It takes the metric's own band and the next finer one, since parts are scored on enlarged crops.
+    """
+    terms, rim = [], metrics.CW_WINDOW // 2
+    for levels in (3, 4):
+        distance = 1 - metrics.cwssim_map((a + 1) / 2, (b + 1) / 2, levels)
+        cover = jax.image.resize(parts, (len(parts), *(side + 2 * rim for side in distance.shape[1:])), "linear")
+        terms.append((distance * cover[:, rim:-rim, rim:-rim]).mean())
+    return jnp.stack(terms).mean()

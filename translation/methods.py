@@ -109,6 +109,7 @@ def paired(
     downsamplings: int,
     blocks: int,
     enhancer_blocks: int,
+    skip: bool,
     outer_size: int,
     normalised: bool,
     remat: bool,
@@ -127,7 +128,7 @@ def paired(
     # Normalised, the object encoder is blind to the light, which leaves that to the environment's.
     encoder = Hourglass(style._replace(normalised=True), encoder_width, encoder_downsamplings, 0, max_width)
     generator = PairedGenerator(
-        paired_networks.CoarseToFine(Hourglass(style, width, downsamplings, blocks, max_width), enhancer_blocks),
+        paired_networks.CoarseToFine(Hourglass(style, width, downsamplings, blocks, max_width), enhancer_blocks, skip),
         paired_networks.ObjectEncoder(encoder, max(kinds - 1, 1)),
         paired_networks.EnvironmentEncoder(compute, encoder_width, environment_features),
         kinds,
@@ -151,10 +152,11 @@ def paired(
         fake = translate(g["real"], batch)
         on_fake, on_real = (judge(d["real"], batch["source"], photo) for photo in (fake, batch["real"]))
         terms = {"adversarial": gan(on_fake, real=True), "matching": losses.feature_matching(on_fake, on_real)}
+        parts = (batch["regions"][..., 0] > 0).astype(jnp.float32)
         if l1_weight:
-            terms["l1"] = losses.l1(fake, batch["real"])
+            terms["l1"] = losses.l1_on_parts(fake, batch["real"], parts)
         if cwssim_weight:
-            terms["cwssim_distance"] = losses.cwssim_distance(fake, batch["real"])
+            terms["cwssim_distance"] = losses.cwssim_on_parts(fake, batch["real"], parts)
         weights = {"adversarial": 1, "matching": matching_weight, "l1": l1_weight, "cwssim_distance": cwssim_weight}
         return _weighted(terms, weights, {"real": fake})
 

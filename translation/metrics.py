@@ -9,13 +9,13 @@ import numpy as np
 
 from .convolutions import pad
 
-SSIM_WINDOW = 11
+SSIM_WINDOW, CW_WINDOW = 11, 7
 CWSSIM_MIN_SIDE = 56  # the coarsest band must hold one window
 MAX_PSNR = 100.0  # stands for infinity, which JSON lacks
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _GAUSSIAN = np.exp(-0.5 * ((np.arange(SSIM_WINDOW) - SSIM_WINDOW // 2) / 1.5) ** 2)
-_ORIENTATIONS, _CW_WINDOW = 8, 7
+_ORIENTATIONS = 8
 _FLAT = 1e-6  # in squared grey levels. With it two flat regions are alike, where they would give 0/0
 _exact = functools.partial(jnp.einsum, precision="highest")
 
@@ -54,19 +54,24 @@ def psnr(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.where((a == b).all((1, 2, 3)), MAX_PSNR, jnp.minimum(dm_pix.psnr(_to_unit(a), _to_unit(b)), MAX_PSNR))
 
 
-@functools.partial(jax.jit, static_argnames="levels")
-def cwssim(a: jax.Array, b: jax.Array, levels: int = 4) -> jax.Array:
+@jax.jit
+def cwssim(a: jax.Array, b: jax.Array) -> jax.Array:
     """Complex-wavelet SSIM (Sampat et al., 2009), on the coarsest band of a steerable pyramid.
 
     The grey of uint8 images is rounded, as in the original code. That of floats is not, so it can be differentiated.
     """
+    similarity = cwssim_map(a, b, levels=4)
+    rows, columns = (np.arange(n) - (n - 1) / 2 for n in similarity.shape[1:])
+    weights = np.exp(-(rows[:, None] ** 2 + columns**2) / (2 * ((len(rows) + CW_WINDOW - 1) / 4) ** 2))
+    return (similarity * (weights / weights.sum()).astype(np.float32)).sum((1, 2))
+
+
+def cwssim_map(a: jax.Array, b: jax.Array, levels: int) -> jax.Array:
+    """(N, h, w): the similarity in each window of the band, averaged over the orientations."""
     one, other = (_coarsest_band(_grey(x), levels) for x in (a, b))
     shared = _window_sums(one * other.conj())
     energy = _window_sums(one.real**2 + one.imag**2 + other.real**2 + other.imag**2)
-    similarity = (2 * jnp.sqrt(shared.real**2 + shared.imag**2 + _FLAT**2 / 4)) / (energy + _FLAT)
-    rows, columns = (np.arange(n) - (n - 1) / 2 for n in similarity.shape[-2:])
-    weights = np.exp(-(rows[:, None] ** 2 + columns**2) / (2 * (one.shape[-2] / 4) ** 2))
-    return (similarity * (weights / weights.sum()).astype(np.float32)).sum((2, 3)).mean(axis=1)
+    return (2 * jnp.sqrt(shared.real**2 + shared.imag**2 + _FLAT**2 / 4) / (energy + _FLAT)).mean(axis=1)
 
 
 def _grey(images: jax.Array) -> jax.Array:
@@ -97,8 +102,8 @@ def _waves(frequencies: np.ndarray, length: int) -> np.ndarray:
 
 def _window_sums(x: jax.Array) -> jax.Array:
     for axis in (-2, -1):
-        span = x.shape[axis] - _CW_WINDOW + 1
-        x = functools.reduce(jnp.add, [jax.lax.slice_in_dim(x, i, i + span, axis=axis) for i in range(_CW_WINDOW)])
+        span = x.shape[axis] - CW_WINDOW + 1
+        x = functools.reduce(jnp.add, [jax.lax.slice_in_dim(x, i, i + span, axis=axis) for i in range(CW_WINDOW)])
     return x
 
 

@@ -14,6 +14,7 @@ from .layers import Compute, Conv, ConvTranspose, InstanceNorm, ResidualBlock
 
 INSTANCES = 64  # in one training image
 ENVIRONMENTS = 64  # codes that are kept to draw from
+_ENVIRONMENT_NOISE = 0.2  # as a share of that on the objects' codes
 
 
 class Style(NamedTuple):
@@ -56,8 +57,9 @@ class _Stage(nn.Module):
             return ResidualBlock(ops, style.normalised, **style.init)(x)
         if self.kind == "up":
             return nn.relu(style.norm(ConvTranspose(ops, self.features, **style.init)(x)))
-        stem = self.kind == "stem"
-        conv = style.conv(self.features, style.outer_size) if stem else style.conv(self.features, 3, 2, mode="constant")
+        # Zeros would show a generator that learns on crops where their rims are.
+        stem, padding = self.kind == "stem", "constant" if style.normalised else "reflect"
+        conv = style.conv(self.features, style.outer_size) if stem else style.conv(self.features, 3, 2, mode=padding)
         return nn.relu(style.norm(conv(x)))
 
 
@@ -99,15 +101,18 @@ class CoarseToFine(nn.Module):
 
     coarse: Hourglass
     enhancer_blocks: int
+    skip: bool  # round the enhancer, which lets a short training keep the render's detail
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         style, width = self.coarse.style, self.coarse.width
         if self.enhancer_blocks:
-            y = style.stage("down", width, "down")(style.stage("stem", width // 2, "stem")(x)) + self.coarse(halved(x))
+            fine = style.stage("stem", width // 2, "stem")(x)
+            y = style.stage("down", width, "down")(fine) + self.coarse(halved(x))
             for number in range(self.enhancer_blocks):
                 y = style.stage("block", width, f"block_{number}")(y)
             y = style.stage("up", width // 2, "up")(y)[:, : x.shape[1], : x.shape[2]]
+            y = y + fine if self.skip else y
         else:
             y = self.coarse(x)
         return jnp.tanh(style.conv(3, style.outer_size)(y).astype(jnp.float32))
@@ -185,7 +190,7 @@ class PairedGenerator(nn.Module):
         if self.code_noise:
             draws = noise.reshape(len(noise), -1)[:, 1:]
             objects += self.code_noise * jax.vmap(lambda row: jnp.resize(row, objects.shape[1:]))(draws)
-            environment += self.code_noise / 5 * draws[:, -environment.shape[1] :]
+            environment += _ENVIRONMENT_NOISE * self.code_noise * draws[:, -environment.shape[1] :]
         spread = jnp.einsum("nhwi,nif->nhwf", self._members(regions), objects.astype(self._dtype))
         return self._generate(image, spread, environment, chi_squared_noise(noise))
 
@@ -197,6 +202,9 @@ class PairedGenerator(nn.Module):
         return (regions[..., :1].astype(jnp.int32) == jnp.arange(1, INSTANCES)).astype(self._dtype)
 
     def _generate(self, image: jax.Array, objects: jax.Array, environment: jax.Array, noise: jax.Array) -> jax.Array:
+        # The noisier a code, the more it is shrunk: to its best estimate, if codes had unit variance.
+        objects /= 1 + self.code_noise**2
+        environment /= 1 + (_ENVIRONMENT_NOISE * self.code_noise) ** 2
         tiled = jnp.broadcast_to(environment[:, None, None], (*image.shape[:3], environment.shape[-1]))
         return self.network(jnp.concatenate([x.astype(self._dtype) for x in (image, objects, tiled, noise)], axis=-1))
 

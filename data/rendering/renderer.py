@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import scipy.ndimage
 
-from ..sample import Sample, box_areas
+from ..sample import Sample, box_areas, boxes_of
 from . import shading
 from .backdrops import random_backdrop
 from .bodies import Body, typical_diameter
@@ -85,8 +84,7 @@ def labelled(image: np.ndarray, scene: Scene, surface: Surface) -> Sample:
     owners = np.zeros((*image.shape[:2], SUPERSAMPLE), np.uint16)
     owners.flat[surface.samples] = (surface.owner + 1) * is_part[surface.owner]
     mask = np.maximum.reduce(list(np.moveaxis(owners, 2, 0)))
-    windows = scipy.ndimage.find_objects(mask, len(scene.placed))
-    boxes = np.array([(w[1].start, w[0].start, w[1].stop, w[0].stop) if w else (0,) * 4 for w in windows], float)
+    boxes = boxes_of(mask, len(scene.placed))
     areas = np.bincount(mask.ravel(), minlength=len(boxes) + 1)[1:]
     whole = np.minimum(box_areas(scene.whole_boxes), mask.size)
     keep = (areas >= _MIN_PIXELS) & (box_areas(boxes) >= _MIN_VISIBLE_BOX * whole)

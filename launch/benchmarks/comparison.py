@@ -62,7 +62,7 @@ def _check(config: Mapping[str, Any] | None, against: str | None, cases: Sequenc
         model["normalised"]
         and model["enhancer_blocks"]
         and model["outer_size"] == 7
-        and not model["l1_weight"] + model["cwssim_weight"]
+        and not any(model[name] for name in ("skip", "code_noise", "l1_weight", "cwssim_weight"))
     ):
         raise InputError("The PyTorch baseline has the paired method only in the form of --config=pix2pixhd.")
 

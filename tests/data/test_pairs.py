@@ -1,5 +1,6 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 from cad2real.data import InputError, Sample, read_dataset, render
@@ -86,7 +87,11 @@ def test_composites_keep_the_parts_and_take_the_rest_from_a_photo_without_its_ow
     image = (
         read_dataset(composite(square(tmp_path / "new", 40, 200, 0), pairs, tmp_path / "out", 0)).frames[0].load().image
     )
-    assert image[[30, 30, 5], [50, 14, 5], 0] == pytest.approx([200, 90, 90], abs=2)
+    assert (image[30, 14, 0], image[5, 5, 0], image.max()) == (90, 90, 200)
+    left, top, width, height = cv2.boundingRect(np.uint8(image[..., 0] > 100))
+    np.testing.assert_allclose(
+        read_dataset(tmp_path / "out").frames[0].boxes, [[left, top, left + width, top + height]], atol=2
+    )
 
 
 def test_renders_at_a_bop_scenes_poses_have_its_names_and_boxes(shared, tmp_path):

@@ -20,7 +20,7 @@ def photo(seed):
 
 
 def signed(image):
-    return image / np.float32(127.5) - 1
+    return image.astype(np.float32) / 127.5 - 1
 
 
 @pytest.fixture(scope="module")
