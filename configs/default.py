@@ -67,7 +67,7 @@ def get_config() -> ConfigDict:
 
     # Each round but the last trains a scout, whose boxes on the photos guide the next round.
     config.rounds = 3
-    config.scout = {"updates": 700, "sure": 0.3, "doubtful": 0.08, "measures_size": True, "measures_tilt": True}
+    config.scout = {"updates": 800, "sure": 0.3, "doubtful": 0.08, "measures_size": True, "measures_tilt": True}
 
     # The least share of the detector's batches: of model-labelled photos; of each labelled one, and of all those.
     config.shares = {"prelabelled": 0.35, "each_labelled": 0.05, "labelled": 0.7}

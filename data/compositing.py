@@ -16,12 +16,12 @@ from .frames import Frame
 from .pairs import Pair
 from .sample import Sample, filled
 
-_MARGIN_PX = 4  # for poses that are a little off
+_MARGIN_PX = 3  # for poses that are a little off
 _CACHED_PHOTOS = 100
 
 
 def composite(translated: Dataset, pairs: Sequence[Pair], out: Path, seed: int) -> Path:
-    """Writes each translation's parts over a photo of the `pairs`, whose own parts are painted out."""
+    """Writes each translation's parts over the photo of the `pairs` where parts lie most alike, painted clear."""
 
     @functools.lru_cache(_CACHED_PHOTOS)
     def scenery(number: int) -> tuple[np.ndarray, np.ndarray]:
@@ -29,11 +29,12 @@ def composite(translated: Dataset, pairs: Sequence[Pair], out: Path, seed: int) 
         hole = cv2.dilate(_parts(render).astype(np.uint8), np.ones((2 * _MARGIN_PX + 1,) * 2, np.uint8))
         return np.where(hole[..., None], filled(photo.image, hole > 0), photo.image), hole
 
+    layouts = np.array([_layout(render.load()) for render, _ in pairs])
+
     def write(number: int, frame: Frame) -> None:
         sample, rng = frame.load(), np.random.default_rng([seed, number])
-        (photo, hole), (other, _) = (
-            [cv2.resize(x, sample.size) for x in scenery(n)] for n in rng.integers(len(pairs), size=2)
-        )
+        chosen = np.square(layouts - _layout(sample)).sum(axis=1).argmin(), rng.integers(len(pairs))
+        (photo, hole), (other, _) = ([cv2.resize(x, sample.size) for x in scenery(n)] for n in chosen)
         write_sample(partial, frame.name, _among(rng, sample, photo, hole > 0, other), translated.classes)
 
     key = key_of(translated.key, [(render.digest, photo.digest) for render, photo in pairs], seed)
@@ -50,12 +51,17 @@ def _among(rng: np.random.Generator, sample: Sample, photo: np.ndarray, hole: np
     def moved(x: np.ndarray) -> np.ndarray:
         return np.roll(x[:, ::-1], (rng.uniform(-0.5, 0.5, 2) * x.shape[:2]).astype(int), (0, 1))
 
-    backdrop = cv2.GaussianBlur(_pasted(moved(other), hole, photo), (0, 0), rng.uniform(0.2, 1))
-    image = _pasted(sample.image, _parts(sample), backdrop)
-    if sample.mask is None:
-        return replace(sample, image=image)
-    decoys = moved(sample.mask > 0) | moved(sample.mask[::-1] > 0)
-    return replace(sample.occluded(decoys), image=_pasted(moved(other), decoys, image))
+    image = _pasted(sample.image, _parts(sample), _pasted(moved(other), hole, photo))
+    if sample.mask is not None:
+        decoys = moved(sample.mask > 0)
+        sample, image = sample.occluded(decoys), _pasted(moved(other), decoys, image)
+    # Nor may the translator's grain.
+    image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.6, 1.1)) + rng.normal(0, rng.uniform(0, 4), image.shape)
+    return replace(sample, image=image.clip(0, 255).astype(np.uint8))
+
+
+def _layout(sample: Sample) -> np.ndarray:
+    return cv2.resize(_parts(sample).astype(np.float32), (24, 24), interpolation=cv2.INTER_AREA).ravel()
 
 
 def _pasted(image: np.ndarray, region: np.ndarray, onto: np.ndarray) -> np.ndarray:

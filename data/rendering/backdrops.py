@@ -7,23 +7,21 @@ import numpy as np
 
 from ..dataset import Dataset
 from ..frames import Frame
+from ..sample import Sample
 
 MAX_PHOTOS = 80
 _MAX_SIDE = 1536
 _WINDOW_SHARE = 0.25  # of the photo's long side, at least
 _REACH = 24  # of the median, on a shrunken copy
 _FROM_PHOTOS = 0.85
-_WITH_CLUTTER = 0.85
-_BUSY = 0.3  # the share of pixels round about that are near an edge, and unlike the floor
-_SHARD_SHARE = (0.17, 0.47)  # of the longest that a typical part may be
 
 
 def clear_photos(photos: Dataset, part_px: float) -> list[np.ndarray]:
     """Some of the photos, with nothing left of parts whose typical length is up to `part_px`."""
-    return [_cleared(np.random.default_rng(i), frame, part_px) for i, frame in enumerate(photos.spread(MAX_PHOTOS))]
+    return [_cleared(frame, part_px) for frame in photos.spread(MAX_PHOTOS)]
 
 
-def _cleared(rng: np.random.Generator, frame: Frame, part_px: float) -> np.ndarray:
+def _cleared(frame: Frame, part_px: float) -> np.ndarray:
     sample = frame.load()
     if frame.labelled:
         left, top = (max(side - _MAX_SIDE, 0) // 2 for side in sample.size)
@@ -36,33 +34,7 @@ def _cleared(rng: np.random.Generator, frame: Frame, part_px: float) -> np.ndarr
     usual = np.median(small, axis=(0, 1)).tolist()
     small = cv2.copyMakeBorder(small, _REACH, _REACH, _REACH, _REACH, cv2.BORDER_CONSTANT, value=usual)
     small = cv2.medianBlur(small, 2 * _REACH + 1)[_REACH:-_REACH, _REACH:-_REACH]
-    photo = sample.zoomed(min(_MAX_SIDE / max(sample.size), 1)).image
-    bare = cv2.resize(small, photo.shape[1::-1], interpolation=cv2.INTER_CUBIC)
-    return _with_scrambled_clutter(rng, bare, photo, part_px) if rng.random() < _WITH_CLUTTER else bare
-
-
-def _with_scrambled_clutter(
-    rng: np.random.Generator, bare: np.ndarray, photo: np.ndarray, part_px: float
-) -> np.ndarray:
-    """Where the photo is busy all over, it comes back in shuffled shards: its clutter, with the parts cut up."""
-    height, width = photo.shape[:2]
-    edges = cv2.morphologyEx(photo, cv2.MORPH_GRADIENT, np.ones((11, 11), np.uint8))
-    differs = (np.minimum(cv2.absdiff(photo, bare).max(axis=2), edges.max(axis=2)) > 20).astype(np.float32)
-    busy = (cv2.blur(differs, (max(width, height) // 6 + 1,) * 2) > _BUSY).astype(np.uint8)
-    side = min(part_px, 128) * rng.uniform(*_SHARD_SHARE)
-    between = (rng.random((height, width)) > 1 / side**2).astype(np.uint8)
-    centres, spots = np.argwhere(between == 0), np.argwhere(busy)
-    if not len(centres) or not len(spots):
-        return bare
-    nearest = cv2.distanceTransformWithLabels(between, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
-    shards, count = nearest.astype(int) - 1, len(centres)
-    # Points are complex numbers, so one product turns and scales a shard.
-    sources = spots[rng.integers(len(spots), size=count)] @ [1j, 1]
-    turns = np.exp(rng.normal(-0.1, 0.2, count) + 7j * rng.random(count))
-    offsets = np.arange(width) + 1j * np.arange(height)[:, None] - (centres @ [1j, 1])[shards]
-    taken = (offsets * turns[shards] + sources[shards]).astype(np.complex64)
-    scrambled = cv2.remap(photo, taken.real, taken.imag, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-    return np.where(busy[tuple(centres.T)][shards, None], cv2.GaussianBlur(scrambled, (3, 3), 0.5), bare)
+    return Sample(small).zoomed(min(max(sample.size), _MAX_SIDE) / max(small.shape[:2])).image
 
 
 def random_backdrop(rng: np.random.Generator, size: tuple[int, int], photos: list[np.ndarray]) -> np.ndarray:

@@ -19,7 +19,7 @@ from .renderer import plain_sample
 from .tracing import Scene
 
 _ORBIT, _SPIN = np.radians([8, 12, 12]), np.radians(8)  # deviations: of the camera about each axis, and of each part
-_DOLLY, _PAN, _SLIDE = 0.08, 0.06, 0.25  # as shares of the camera's distance, twice, and of a part's diameter
+_DOLLY, _PAN, _SLIDE = 0.08, 0.06, 0.12  # as shares of the camera's distance, twice, and of a part's diameter
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,11 @@ class PoseRenderer:
 
 
 def _moved(rng: np.random.Generator, placed: list[Placed]) -> list[Placed]:
-    """The camera goes round the parts a little, and each part turns and slides."""
+    """Each part turns and slides. The camera goes round them too, but mostly so little that the scenery still fits."""
     centre = np.mean([item.position for item in placed], axis=0)
-    orbit = Rotation.from_rotvec(rng.normal(0, _ORBIT))
-    new_centre = centre + centre[2] * rng.normal(0, [_PAN, _PAN, _DOLLY])
+    boldness = rng.random() ** 2
+    orbit = Rotation.from_rotvec(boldness * rng.normal(0, _ORBIT))
+    new_centre = centre + centre[2] * boldness * rng.normal(0, [_PAN, _PAN, _DOLLY])
     return [
         replace(
             item,

@@ -38,7 +38,7 @@ class Renderer:
     def render(self, index: int) -> Sample:
         """The image depends on the seed and `index` alone, however the work is shared out."""
         rng = np.random.default_rng([self.seed, index])
-        part_px = float(rng.uniform(*np.sqrt(self.part_px)) ** 2)  # more images for large parts, of which few fit
+        part_px = float(np.exp(rng.uniform(*np.log(self.part_px))))
         camera = random_camera(rng, self.size, part_px, self.elevation)
         scene = Scene(lay_out(rng, self._choose_bodies(rng, part_px), camera), camera)
         if not self.randomized:

@@ -69,7 +69,7 @@ def test_bodies_rest_on_the_floor_or_on_each_other():
     lowest = np.array([item.to_world(disc.vertices)[:, 2].min() for item in placed])
     leaning = np.array([abs(item.rotation[2, 0]) < 0.999 for item in placed])
     assert lowest.min() > -1e-5
-    assert (lowest < 0.01).sum() >= 4
+    assert (lowest < 0.01).sum() >= 5
     assert (leaning & (lowest < 0.02)).sum() >= 3
     for index, item in enumerate(placed):
         for other in placed[:index]:
@@ -140,12 +140,3 @@ def test_a_phone_photos_large_parts_are_lost_too(tmp_path):
     photo[1000:1400, 2000:2700] = 255
     write_sample(tmp_path, "a", Sample(photo), None)
     assert clear_photos(read_dataset(tmp_path), part_px=128)[0].max() == 90
-
-
-def test_clutter_comes_back_shuffled(tmp_path):
-    photo = np.full((300, 600, 3), 90, np.uint8)
-    photo[:, :250] = np.random.default_rng(0).integers(0, 256, (30, 25, 3)).repeat(10, 0).repeat(10, 1)
-    write_sample(tmp_path, "a", Sample(photo), None)
-    (cleared,) = clear_photos(read_dataset(tmp_path), 60)
-    assert cleared[:, :200].std() > 50 > 10 > cleared[:, 450:].std()
-    assert abs(np.corrcoef(cleared[:, :200].ravel(), photo[:, :200].ravel())[0, 1]) < 0.1
