@@ -87,7 +87,7 @@ def test_composites_keep_the_parts_and_take_the_rest_from_a_photo_without_its_ow
     image = (
         read_dataset(composite(square(tmp_path / "new", 40, 200, 0), pairs, tmp_path / "out", 0)).frames[0].load().image
     )
-    assert (image[30, 14, 0], image[5, 5, 0], image.max()) == pytest.approx((90, 90, 200), abs=20)
+    assert [*image[[30, 5], [14, 5], 0].tolist(), int(image.max())] == pytest.approx([90, 90, 200], abs=20)
     left, top, width, height = cv2.boundingRect(np.uint8(image[..., 0] > 130))
     np.testing.assert_allclose(
         read_dataset(tmp_path / "out").frames[0].boxes, [[left, top, left + width, top + height]], atol=3

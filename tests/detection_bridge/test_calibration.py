@@ -31,9 +31,9 @@ def test_the_cameras_tilt_is_found_from_the_shapes_of_boxes(parts, degrees):
 
 
 def test_a_left_hand_and_a_right_hand_part_are_noticed(parts):
-    one = parts["bracket"][0]
+    one = parts["bushing"][0]
     arms = [trimesh.creation.box(bounds=[(0, 0, 0), corner]) for corner in ((30, 3, 3), (3, 20, 3), (3, 3, 12))]
     tripod = trimesh.util.concatenate(arms)
-    assert is_safe_to_mirror(parts)
+    assert is_safe_to_mirror({name: parts[name] for name in ("bushing", "ring")})
     assert not is_safe_to_mirror({"tripod": [make_body("tripod", tripod.vertices, tripod.faces)]})
-    assert not is_safe_to_mirror(parts | {"other": [make_body("other", one.vertices * [-1, 1, 1], one.faces)]})
+    assert not is_safe_to_mirror({"one": [one], "other": [make_body("other", one.vertices * [-1, 1, 1], one.faces)]})

@@ -110,12 +110,14 @@ def test_watch_reads_a_camera_and_keeps_its_password_to_itself(job, camera, capf
 
 
 def test_the_export_finds_what_the_original_finds(job, photos, tmp_path):
-    """Two updates leave all scores nearly equal, so the weights are shaken until the picture matters."""
+    """Two updates leave all scores nearly equal, so the norms are set from the photos, which makes the picture matter."""
     stored = torch.load(job.work / "detector.pt", weights_only=False)
-    torch.manual_seed(0)
     for layer in (module for module in stored["model"].modules() if isinstance(module, torch.nn.BatchNorm2d)):
         layer.momentum = 1.0
-    stored["model"].float().train()(torch.rand(2, 3, 128, 128))
+    shown = [frame.load().zoomed(1.5).padded(160, 128).image for frame in read_dataset(photos).frames]
+    stored["model"].float().train()(torch.stack(list(map(torch.from_numpy, shown))).permute(0, 3, 1, 2) / 255)
+    for branch in stored["model"].model[-1].cv3:
+        branch[-1].bias.data.zero_()
     stored["cad2real"]["zoom"] = 1.5
     torch.save(stored, tmp_path / "detector.pt")
     assert main(["export", f"--model={tmp_path}/detector.pt", "--format=onnx"]) == 0
