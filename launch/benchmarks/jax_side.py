@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import joblib
 import numpy as np
-from jax.sharding import AbstractMesh
+from jax.sharding import AbstractMesh, AxisType
 from ml_collections import ConfigDict
 
 from ...data.processes import keep_freed_memory
@@ -79,7 +79,11 @@ def estimate_step(case: Case) -> dict[str, Any]:
 
 def exchanges(trainer: Any, state: Any, batch: Any) -> dict[str, dict[str, int]]:
     """The arrays and bytes of each kind of collective, with one image on each device. XLA merges them afterwards."""
-    program = str(sharded(trainer.step, AbstractMesh((trainer.batch_size,), ("batch",))).trace(state, batch).jaxpr)
+    program = str(
+        sharded(trainer.step, AbstractMesh((trainer.batch_size,), ("batch",), (AxisType.Auto,)))
+        .trace(state, batch)
+        .jaxpr
+    )
     counted = {}
     for kind in ("psum", "all_gather"):
         results = " ".join(re.findall(rf"((?:\w+:f32\[[\d,]*\]\s+)+)= {kind}\[", program))

@@ -25,7 +25,7 @@ def signed(image):
 
 @pytest.fixture(scope="module")
 def network(tiny):
-    method = make_trainer(tiny("pix2pixhd_small", compute="plain")).method
+    method = make_trainer(tiny("pix2pixhd_small", compute="plain", model__code_noise=0.0)).method
     return method.generator, jax.device_get(jax.jit(method.init)(jax.random.key(0))[0]["real"])
 
 
