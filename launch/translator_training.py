@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from .. import translation
@@ -129,6 +130,8 @@ def _prepare(
         }
         facts = {"regions": regions._asdict(), "frame": () if config.crop else pairs[0][1].size[::-1]}
         facts["fitted"] = _fitted(config, config.crop or min(pairs[0][1].size))
+        if regions.classes and _are_grey(renders):  # then only the codes tell the generator a part's class
+            facts["fitted"]["code_noise"] = 0.0
         pairs = [pairs[number] for number in sorted(held_out)]
     else:
         domains = {
@@ -142,7 +145,11 @@ def _prepare(
     return pairs
 
 
-def _fitted(config: ConfigDict, side: int) -> dict[str, int]:
+def _are_grey(renders: Dataset) -> bool:
+    return all(np.ptp(frame.load().image, axis=2).max() < 8 for frame in renders.spread(8))
+
+
+def _fitted(config: ConfigDict, side: int) -> dict[str, float]:
     """Fewer downsamplings, where the images are too small for them: a norm over one pixel lets nothing through."""
     most = max(int(math.log2(side)) - 1 - bool(config.model.enhancer_blocks), 0)
     if config.model.downsamplings <= most:
