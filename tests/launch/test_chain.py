@@ -110,7 +110,7 @@ def test_watch_reads_a_camera_and_keeps_its_password_to_itself(job, camera, capf
 
 
 def test_the_export_finds_what_the_original_finds(job, photos, tmp_path):
-    """Two updates leave all scores nearly equal, so the norms are set from the photos, which makes the picture matter."""
+    """Two updates leave all scores nearly equal, so the norms are set from the photos until the picture matters."""
     stored = torch.load(job.work / "detector.pt", weights_only=False)
     for layer in (module for module in stored["model"].modules() if isinstance(module, torch.nn.BatchNorm2d)):
         layer.momentum = 1.0
