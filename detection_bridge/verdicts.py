@@ -68,9 +68,9 @@ def judge(
         at_rim = np.hstack([photo.boxes[:, :2], size - photo.boxes[:, 2:]]).min(axis=1) <= _RIM_PX
         bar = np.where(at_rim, max(sure, _CERTAIN), sure * np.sqrt(scale))
         labels = _without_repeats(photo.select(np.logical_and(believed, photo.scores >= bar)))
-        lowest: np.ndarray = doubtful * scale * (1 + at_rim) * np.array([skill[name] for name in photo.names])
+        lowest = doubtful * scale * (1 + at_rim) * np.array([skill[name] for name in photo.names])
         doubts = photo.select(photo.scores >= lowest)
-        verdicts.append(Verdict(labels, doubts.select(~_covered(doubts.boxes, labels.boxes).any(axis=1))))
+        verdicts.append(Verdict(labels, doubts.select(_covered(doubts.boxes, labels.boxes).sum(axis=1) == 0)))
     return verdicts
 
 
