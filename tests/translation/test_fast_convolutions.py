@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from cad2real.translation.convolutions import PLAIN
 from cad2real.translation.fast_convolutions import FAST
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 
@@ -26,13 +26,14 @@ def assert_same_values_and_gradients(function, *arguments):
     [(7, 1, 3, 8), (7, 1, 8, 3), (3, 1, 8, 9), (3, 2, 8, 9), (4, 2, 3, 8), (4, 1, 8, 9), (4, 1, 8, 1)],
 )
 @settings(max_examples=2)
+@example(height=17, width=18)  # large enough for Winograd
 @given(height=st.integers(7, 18), width=st.integers(8, 18))
 def test_conv(size, stride, inputs, outputs, height, width):
     x, kernel = normal(2, height, width, inputs), normal(size, size, inputs, outputs)
     assert_same_values_and_gradients(lambda ops, x, kernel: ops.conv(x, kernel, stride), x, kernel)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (5, 8)])
+@pytest.mark.parametrize("shape", [(1, 1), (5, 8), (14, 17)])
 def test_conv_transpose(shape):
     assert_same_values_and_gradients(lambda ops, *a: ops.conv_transpose(*a), normal(2, *shape, 8), normal(3, 3, 8, 5))
 
