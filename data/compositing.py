@@ -29,8 +29,6 @@ def composite(translated: Dataset, pairs: Sequence[Pair], out: Path, seed: int) 
         hole = cv2.dilate(_parts(render).astype(np.uint8), np.ones((2 * _MARGIN_PX + 1,) * 2, np.uint8))
         return np.where(hole[..., None], filled(photo.image, hole > 0), photo.image), hole
 
-    layouts = np.array([_layout(render.load()) for render, _ in pairs])
-
     def write(number: int, frame: Frame) -> None:
         sample, rng = frame.load(), np.random.default_rng([seed, number])
         chosen = np.square(layouts - _layout(sample)).sum(axis=1).argmin(), rng.integers(len(pairs))
@@ -39,6 +37,7 @@ def composite(translated: Dataset, pairs: Sequence[Pair], out: Path, seed: int) 
 
     key = key_of(translated.key, [(render.digest, photo.digest) for render, photo in pairs], seed)
     if not is_fresh(out, key):
+        layouts = np.array([_layout(render.load()) for render, _ in pairs])
         with staged(out, "composites", key) as partial, ThreadPoolExecutor(joblib.cpu_count()) as pool:
             list(pool.map(write, range(len(translated.frames)), translated.frames))
             write_classes(partial, translated.classes)
