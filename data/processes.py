@@ -14,7 +14,7 @@ import joblib
 
 T = TypeVar("T")
 R = TypeVar("R")
-_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_MXFAST, _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = 1, -1, -4, -8  # from glibc's malloc.h
 
 
 def read_ahead(function: Callable[[T], R], items: Iterable[T], depth: int = 0) -> Iterator[R]:
@@ -32,7 +32,8 @@ def read_ahead(function: Callable[[T], R], items: Iterable[T], depth: int = 0) -
 def keep_freed_memory() -> None:
     """A training step frees large arrays and asks for them again. glibc would have the kernel zero them every time."""
     if platform.libc_ver()[0] == "glibc":
-        for setting, value in ((_TRIM_THRESHOLD, 2**31 - 1), (_MMAP_MAX, 0), (_ARENA_MAX, 1)):
+        # Without fast bins, fewer scraps lie between freed arrays and keep them from merging.
+        for setting, value in ((_TRIM_THRESHOLD, 2**31 - 1), (_MMAP_MAX, 0), (_ARENA_MAX, 1), (_MXFAST, 0)):
             ctypes.CDLL(None).mallopt(setting, value)
 
 

@@ -27,7 +27,7 @@ from .recipes import detector_options, load_config, may_download
 from .report import write_report
 from .rounds import Clock, Round
 from .run_inputs import Inputs, read_inputs
-from .runtime import place_training
+from .runtime import training_devices
 from .scoring import ON_SETS, score
 
 _OUTPUTS = ("detector.pt", "dataset/data.yaml", "report.html", "results.json")
@@ -86,7 +86,7 @@ def check_config(config: ConfigDict) -> None:
         and any("composited" in uses for uses in config.arms.values())
     ):
         raise InputError("Label maps give no pairs to composite with. Use `train` and `translate`, or other arms.")
-    place_training(config)
+    training_devices(config)
     with start_worker() as worker:
         worker.call("check", settings=config.detector.train.to_dict())
 

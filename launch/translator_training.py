@@ -21,7 +21,7 @@ from ..data.pairs import Pair, Pairing, pair_up
 from ..data.regions import Regions, choose_regions
 from ..data.shards import Shard
 from .recipes import load_config
-from .runtime import configure_jax, place_training
+from .runtime import configure_jax, training_devices
 
 _TRAINER_FIELDS = ("batch_size", "crop", "learning_rate", "average_decay", "pool_size", "seed")
 _PAIRED_FIELDS = ("mirror", "rotation", "colours", "label_maps", "held_out")
@@ -70,7 +70,7 @@ def train(
         if ":" not in (coordinator or ""):
             raise InputError("--process needs --coordinator=HOST:PORT, where process 0 is to listen.")
         translation.join_cluster(str(coordinator), *shard)
-    placement = place_training(config)
+    devices = training_devices(config)
     with contextlib.ExitStack() as held:
         with _waiting_for_the_first():
             held_out = [] if shard.number else _prepare(as_dataset(source), as_dataset(real), workdir, config, held)
@@ -85,7 +85,7 @@ def train(
         trainer = make_trainer(config, regions.kinds)
         review = _paired_review(trainer, batches.batches_from, held_out, stamp, paired) if paired else None
         cadence = config.checkpoint_every, config.log_every, config.keep_checkpoints
-        translation.fit(trainer, batches.batches_from, workdir, *cadence, review, placement)
+        translation.fit(trainer, batches.batches_from, workdir, *cadence, review, devices)
     return workdir
 
 

@@ -1,13 +1,16 @@
 """Maps one training step onto devices: `jit` for one, `pmap` for a node's, and `shard_map` across processes."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+from unittest import mock
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxlib import xla_client
 
 from .compiler import tuned_jit
 from .errors import TrainingError
@@ -60,24 +63,26 @@ def check_divides(batch_size: int, count: int, micro_batch: int = 0) -> None:
         )
 
 
-class Placement(NamedTuple):
-    devices: Sequence[Any]
-    are_cores: bool = False  # of one CPU, which need options that `pmap` cannot pass to the compiler
+@functools.cache
+def cores_as_devices(count: int) -> list[Any]:
+    """CPU devices that each compute on one thread. They have a client of their own, which leaves JAX's as it is."""
+    with mock.patch.dict(os.environ, PJRT_NPROC="1"):
+        return xla_client.make_cpu_client(num_devices=count).devices()
 
 
-def map_step(step: Callable[..., Any], batch_size: int, placement: Placement | None = None) -> Any:
+def map_step(step: Callable[..., Any], batch_size: int, devices: Sequence[Any] = ()) -> Any:
     """Compiles `step(state, batch, axis)`, whose results must be the same on every device. The state is donated.
 
-    The result takes this process's share of the batch.
+    The result takes this process's share of the batch. Without `devices`, it runs on all.
     """
-    devices, are_cores = placement or Placement(jax.devices())
+    devices = devices or jax.devices()
     count = len(devices)
     if count == 1:
         return tuned_jit(functools.partial(step, axis=BatchAxis()), donate_argnums=0)
     check_divides(batch_size, count)
     if jax.process_count() > 1:  # where `pmap` cannot donate a replicated state
         return _across_processes(step, devices)
-    if are_cores:
+    if devices[0] not in jax.devices():  # cores, which need options that `pmap` cannot pass to the compiler
         return sharded(step, Mesh(np.array(devices), "batch"))
     on_each = functools.partial(step, axis=BatchAxis("batch", count))
     mapped = jax.pmap(on_each, "batch", in_axes=(None, 0), out_axes=None, devices=devices, donate_argnums=0)

@@ -6,19 +6,39 @@ import jax
 import jax.numpy as jnp
 
 from . import winograd
-from .convolutions import Convolutions, depth_to_space, leaky_relu
+from .convolutions import Convolutions, depth_to_space, leaky_relu, space_to_depth
 
 _THIN = 8  # channels; fewer do not fill a vector register
-_FEW_PIXELS = 400  # below this, transforming the kernel costs more than it saves
 
 
 def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     size, _, inputs, outputs = kernel.shape
+    balanced = max(inputs, outputs) < _THIN * min(inputs, outputs)
+    if (size, stride) == (4, 2) or ((size, stride) == (7, 1) and balanced):
+        return _conv_halved(x, kernel, stride)
     if stride == 1 and outputs < _THIN:
         return _conv_to_few(x, kernel)
-    if stride == 1 and inputs >= _THIN and 2 <= size <= 4 and x.size // inputs >= _FEW_PIXELS:
+    if stride == 1 and winograd.pays(x.shape, kernel.shape):
         return winograd.conv(x, kernel)
     return _conv_patches(x, kernel, stride)
+
+
+def _conv_halved(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """With each 2×2 block as one pixel, the stride becomes 1 and the kernel half as wide, which Winograd can take."""
+    size, _, inputs, _ = kernel.shape
+    shifts = range(0, 2, stride)  # of the outputs that start in one block
+    taps = (size + len(shifts)) // 2
+    spare, sides = 2 * taps - size, [(side - size) // stride + 1 for side in x.shape[1:3]]
+    moved = [jnp.pad(kernel, ((i, spare - i), (j, spare - j), (0, 0), (0, 0))) for i in shifts for j in shifts]
+    blocks = space_to_depth(jnp.concatenate(moved, axis=-1).reshape(1, 2 * taps, 2 * taps, -1))
+    height, width = (2 * (-(-side // len(shifts)) + taps - 1) for side in sides)
+    x = jax.lax.pad(
+        x,
+        jnp.zeros((), x.dtype),
+        [(0, a - b, 0) for a, b in zip((len(x), height, width, inputs), x.shape, strict=True)],
+    )
+    y = conv(space_to_depth(x), blocks.reshape(taps, taps, 4 * inputs, -1), 1)
+    return depth_to_space(y)[:, : sides[0], : sides[1]] if stride == 1 else y
 
 
 def _conv_patches(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
@@ -27,7 +47,8 @@ def _conv_patches(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     for axis in (2, 1):
         span = (x.shape[axis] - size) // stride * stride + 1
         x = jnp.concatenate([jax.lax.slice_in_dim(x, i, i + span, stride, axis) for i in range(size)], axis=-1)
-    return x @ kernel.reshape(-1, kernel.shape[-1])
+    # As plain matrices, or the kernel's gradient would start with a transposed copy of the output's.
+    return (x.reshape(-1, x.shape[-1]) @ kernel.reshape(x.shape[-1], -1)).reshape(*x.shape[:3], -1)
 
 
 def _conv_to_few(x: jax.Array, kernel: jax.Array) -> jax.Array:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 from .checkpoints import Checkpoints, diverged
-from .devices import Placement, map_step, on_any_process
+from .devices import map_step, on_any_process
 from .errors import TrainingError
 from .journal import Journal
 from .signals import stop_requests
@@ -33,16 +33,16 @@ def fit(
     log_every: int,
     keep_checkpoints: int = 2,
     review: Review | None = None,
-    placement: Placement | None = None,
+    devices: Sequence[Any] = (),
 ) -> None:
     """Trains up to `trainer.steps`. Of several processes, all call it, and the first alone writes.
 
     Args:
         batches_from: given n, yields this process's share of the batch of step n and of those after it.
         review: takes the translator's weights at a checkpoint, and returns them as they are saved, and figures to log.
-        placement: all devices, if not given.
+        devices: all, if not given.
     """
-    step_function = map_step(trainer.step, trainer.batch_size, placement)
+    step_function = map_step(trainer.step, trainer.batch_size, devices)
     checkpoints, writes = Checkpoints(workdir, keep_checkpoints), jax.process_index() == 0
     start, state = _restore_or_init(trainer, checkpoints, writes)
     if start == trainer.steps:
@@ -88,7 +88,7 @@ def fit(
 
 def _restore_or_init(trainer: Trainer, checkpoints: Checkpoints, writes: bool) -> tuple[int, State]:
     if not checkpoints.steps():
-        return 0, trainer.init()
+        return 0, jax.device_get(trainer.init())
     start, state = checkpoints.restore("state", trainer.shapes())
     if start > trainer.steps:
         raise TrainingError(f"This translator is at step {start}, past steps={trainer.steps}. Use a new --workdir.")

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 TILE = 6
+_STORING = 24  # multiplications that take as long as writing a value and reading it back
 _POINTS = np.array([0, 1, -1, 0.5, -2])  # these round less in float32 than the usual 0, ±1, ±2
 
 
@@ -61,6 +62,17 @@ def transform_back(products: jax.Array, r: int, grid: tuple[int, ...]) -> jax.Ar
     """(36, tiles, C) to phases, where `grid` is (N, H/m, W/m)."""
     m = TILE + 1 - r
     return _transform(_matrices(r)[2], products).reshape(m, m, *grid, products.shape[-1])
+
+
+def pays(image: tuple[int, ...], kernel: tuple[int, ...]) -> bool:
+    """Whether `conv` should beat gathering patches: in multiplications, with a price on each value that is stored."""
+    (n, height, width, inputs), (r, _, _, outputs) = image, kernel
+    if not 2 <= r <= 4:
+        return False
+    m, height, width = TILE + 1 - r, height - r + 1, width - r + 1
+    a_tile = inputs * outputs + (TILE**2 + _STORING) * inputs + (m**2 + _STORING) * outputs
+    ours = TILE**2 * (n * -(-height // m) * -(-width // m) * a_tile + (r**2 + _STORING) * inputs * outputs)
+    return ours < n * height * width * r**2 * inputs * (outputs + _STORING)
 
 
 def conv(x: jax.Array, kernel: jax.Array) -> jax.Array:

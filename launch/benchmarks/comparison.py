@@ -10,6 +10,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from ml_collections import ConfigDict
 
 from ...data.errors import InputError
+from ...data.processes import end_with_parent
 from ..recipes import load_config
 from .timing import Case
 
@@ -95,7 +96,7 @@ def _cases(config: dict[str, Any] | None, names: Sequence[str], on_cpu: bool) ->
 
 def _in_a_process(module: str, function: str, *arguments: Any) -> Any:
     """By name, so that neither side's libraries are loaded in this process or in the other side's."""
-    with ProcessPoolExecutor(1) as process:
+    with ProcessPoolExecutor(1, initializer=end_with_parent) as process:
         return process.submit(_call, module, function, *arguments).result()
 
 

@@ -14,10 +14,10 @@ from ml_collections import ConfigDict
 
 from ...data.processes import keep_freed_memory
 from ...translation.compiler import tuned_jit
-from ...translation.devices import Placement, map_step, sharded
+from ...translation.devices import map_step, sharded
 from ...translation.inference import Translator
 from ...translation.layers import choose_compute
-from ..runtime import place_training
+from ..runtime import training_devices
 from ..translator_training import make_trainer
 from .timing import Case, figures, measure
 
@@ -36,9 +36,8 @@ def time_ours(case: Case, platform: str, peak_flops: float) -> dict[str, Any]:
     """On one GPU, or on the whole CPU. Nothing comes from the compilation cache."""
     config = ConfigDict(case.config)
     keep_freed_memory()
-    whole_cpu = platform == "cpu" and case.trains and jax.config.values["jax_num_cpu_devices"] < 0
-    placement = place_training(config) if whole_cpu else Placement(jax.local_devices()[:1])
-    devices = placement.devices
+    whole_cpu = platform == "cpu" and case.trains and jax.device_count() == 1
+    devices = training_devices(config) if whole_cpu else jax.local_devices()[:1]
     trainer, batch = make_trainer(config), case.batch()
     jax.config.update("jax_enable_compilation_cache", False)
     rng = np.random.default_rng(0)
@@ -49,7 +48,7 @@ def time_ours(case: Case, platform: str, peak_flops: float) -> dict[str, Any]:
         flops = translator.flops(*case.shape[1:])
     else:
         started = time.perf_counter()
-        step = map_step(trainer.step, trainer.batch_size, placement).lower(state, batch).compile()
+        step = map_step(trainer.step, trainer.batch_size, devices).lower(state, batch).compile()
         compiling, flops = time.perf_counter() - started, step.cost_analysis()["flops"] * len(devices)
 
         def take_a_step() -> None:
@@ -66,7 +65,7 @@ def estimate_step(case: Case) -> dict[str, Any]:
     config = ConfigDict(case.config | ({"compute": "plain"} if jax.default_backend() == "cpu" else {}))  # as on a GPU
     trainer = make_trainer(config)
     state, batch = trainer.shapes(), case.batch()
-    step = map_step(trainer.step, trainer.batch_size, Placement(jax.local_devices()[:1]))
+    step = map_step(trainer.step, trainer.batch_size, jax.local_devices()[:1])
     memory = step.lower(state, batch).compile().memory_analysis()
     needed = (
         memory.argument_size_in_bytes

@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from cad2real.translation import winograd
 from cad2real.translation.convolutions import PLAIN
 from cad2real.translation.fast_convolutions import FAST
 from hypothesis import example, given, settings
@@ -23,14 +24,28 @@ def assert_same_values_and_gradients(function, *arguments):
 
 @pytest.mark.parametrize(
     ("size", "stride", "inputs", "outputs"),
-    [(7, 1, 3, 8), (7, 1, 8, 3), (3, 1, 8, 9), (3, 2, 8, 9), (4, 2, 3, 8), (4, 1, 8, 9), (4, 1, 8, 1)],
+    [(7, 1, 1, 8), (7, 1, 8, 1), (7, 1, 3, 8), (3, 1, 8, 9), (3, 2, 8, 9), (4, 2, 3, 8), (4, 1, 8, 1)],
 )
 @settings(max_examples=2)
-@example(height=17, width=18)  # large enough for Winograd
+@example(height=17, width=18)
 @given(height=st.integers(7, 18), width=st.integers(8, 18))
 def test_conv(size, stride, inputs, outputs, height, width):
     x, kernel = normal(2, height, width, inputs), normal(size, size, inputs, outputs)
     assert_same_values_and_gradients(lambda ops, x, kernel: ops.conv(x, kernel, stride), x, kernel)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_winograd(size):
+    def conv(ops, x, kernel):
+        return winograd.conv(x, kernel) if ops is FAST else ops.conv(x, kernel, 1)
+
+    assert_same_values_and_gradients(conv, normal(2, 9, 14, 5), normal(size, size, 5, 3))
+
+
+def test_winograd_is_chosen_for_wide_layers_with_many_pixels():
+    assert winograd.pays((2, 34, 34, 256), (3, 3, 256, 256))
+    assert not winograd.pays((1, 4, 6, 256), (3, 3, 256, 256))
+    assert not winograd.pays((2, 33, 33, 12), (2, 2, 12, 64))
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 8), (14, 17)])

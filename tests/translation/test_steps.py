@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from cad2real.launch.translator_training import make_trainer
 from cad2real.translation import TrainingError
-from cad2real.translation.devices import Placement, map_step
+from cad2real.translation.devices import cores_as_devices, map_step
 from cad2real.translation.steps import swap_with_pool
 
 
@@ -24,10 +24,8 @@ def test_raw_gradients_on_two_devices_equal_those_on_one(tiny, recipe):
 
     assert jax.local_device_count() == 2
     state = jax.device_get(trainer.init())
-    one, two = (map_step(gradients, 4, Placement(jax.devices()[:count]))(state, batch_of(0))[1] for count in (1, 2))
-    as_on_nodes = (
-        map_step(gradients, 4, Placement(jax.devices(), True))(state, batch_of(0))[1] if recipe == "default" else two
-    )
+    one, two = (map_step(gradients, 4, jax.devices()[:count])(state, batch_of(0))[1] for count in (1, 2))
+    as_on_nodes = map_step(gradients, 4, cores_as_devices(2))(state, batch_of(0))[1] if recipe == "default" else two
     for ours, theirs in zip(one * 2, two + as_on_nodes, strict=True):
         ours, theirs = (np.concatenate([[0], *map(np.ravel, jax.tree.leaves(tree))]) for tree in (ours, theirs))
         assert np.linalg.norm(ours - theirs) <= 1e-3 * np.linalg.norm(ours)
@@ -37,7 +35,7 @@ def test_the_fast_paths_losses_follow_the_plain_paths(tiny):
     curves = []
     for compute in ("auto", "plain"):
         trainer = make_trainer(tiny(batch_size=4, steps=40, compute=compute))
-        state, step, curve = trainer.init(), map_step(trainer.step, 4, Placement(jax.devices()[:1])), []
+        state, step, curve = trainer.init(), map_step(trainer.step, 4, jax.devices()[:1]), []
         for number in range(trainer.steps):
             state, metrics = step(state, batch_of(number))
             curve.append(list(jax.device_get(metrics).values()))
