@@ -59,6 +59,10 @@ class Sample:
         boxes = self.boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [self.size[0], 0, self.size[0], 0]
         return Sample(self.image[:, ::-1], boxes, self.names, None if self.mask is None else self.mask[:, ::-1])
 
+    def upside_down(self) -> "Sample":
+        boxes = np.tile(self.size, 2) - self.boxes[:, [2, 3, 0, 1]]
+        return Sample(self.image[::-1, ::-1], boxes, self.names, None if self.mask is None else self.mask[::-1, ::-1])
+
     def undistorted(self, matrix: np.ndarray, distortion: np.ndarray) -> "Sample":
         """As a lens without distortion would have seen it. The mask is dropped."""
         image = cv2.undistort(self.image, matrix, distortion)

@@ -37,8 +37,11 @@ class Calibration(NamedTuple):
         return cls(zoom, (max(round(zoom * float(low), 1), 4.0), max(round(zoom * float(high), 1), 4.0)), boxes)
 
 
-def calibrate(found: Sequence[Detections], diameters: Mapping[str, float]) -> Calibration | None:
-    """Each photo's median box gives its scale, and the range over photos, with a margin, is what to render."""
+def calibrate(found: Sequence[Detections], diameters: Mapping[str, float], trusted: bool = True) -> Calibration | None:
+    """Each photo's median box gives its scale, and the range over photos, with a margin, is what to render.
+
+    Of boxes that are not `trusted`, the smaller half is passed over: any speck of clutter can pass for a tiny part.
+    """
     count = sum(len(photo.boxes) for photo in found)
     if count < _MIN_BOXES:
         return None
@@ -47,7 +50,7 @@ def calibrate(found: Sequence[Detections], diameters: Mapping[str, float]) -> Ca
         for photo in found
         if len(photo.boxes)
     ]
-    low, high = np.percentile(scales, [5, 95])
+    low, high = np.percentile(scales, [5 if trusted else 50, 95])
     margin = _SCALE_MARGIN + 1 / max(len(scales), 3)  # a few photos show only some of the range
     return Calibration.for_range((low / margin, high * margin), diameters, count)
 

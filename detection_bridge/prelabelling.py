@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from ..data.dataset import Dataset, write_classes, write_sample
-from ..data.folders import file_digest, is_fresh, key_of, read_json, staged, write_json
+from ..data.folders import check_replaceable, file_digest, is_fresh, key_of, read_json, staged, write_json
 from ..data.frames import Frame
 from ..data.rendering.backdrops import MAX_PHOTOS
 from ..data.sample import Sample
 from .accuracy import Detections
 from .calibration import Calibration, calibrate
-from .verdicts import Verdict, fused, judge
+from .verdicts import Verdict, are_trusted, fused, judge
 from .yolo_process import Detector, open_detector
 
 _MAX_UNLABELLED = 300
@@ -37,6 +37,8 @@ def prelabel(
 
     What the detector scores between `doubtful` and `sure` is painted out: as a label it could be wrong, and as
     background it could teach the next detector to miss parts. A photo where it is sure of nothing stays unlabelled.
+    Where its labels are not to be trusted, the photos are fit only for backdrops. They are then turned upside down, so
+    that the parts it missed are not learnt as background just as the camera shows them.
 
     Args:
         diameters: the size of each class, where a typical one's is 1.
@@ -44,21 +46,28 @@ def prelabel(
     """
     key = key_of(model and file_digest(model), photos.key, dict(diameters), assumed, measure, sure, doubtful, _VIEWS)
     if not is_fresh(out, key):
+        check_replaceable(out, "photos", [photos.root])  # before the detector's minutes of work
         own = [frame for frame in photos.frames if frame.labelled]
         others = photos.unlabelled().spread(_MAX_UNLABELLED if model else MAX_PHOTOS)
         verdicts = ask(model, photos.unlabelled(), sure, doubtful, measure and not assumed.boxes) if model else {}
         verdicts = {name: verdict for name, verdict in verdicts.items() if len(verdict.labels.boxes)}
+        if not (trusted := are_trusted(verdicts.values())):
+            verdicts = {name: verdict.cautious() for name, verdict in verdicts.items()}
         labels = [Detections(frame.boxes, np.array(frame.names), np.ones(len(frame.names))) for frame in own]
-        labels += [verdict.labels for verdict in verdicts.values()]
-        calibration = (calibrate(labels, diameters) if measure else None) or assumed
+        guesses = [verdict.labels for verdict in verdicts.values()]
+        measured = calibrate(labels + guesses * trusted, diameters) or calibrate(guesses, diameters, trusted)
+        calibration = measured if measure and measured else assumed
         with staged(out, "photos", key, inputs=[photos.root]) as partial:
             for frame in [*own, *others]:
                 sample = _relabelled(frame, verdicts.get(frame.name)).zoomed(calibration.zoom)
+                if frame.name in verdicts and not trusted:
+                    sample = sample.upside_down()
                 write_sample(
                     partial, frame.name, sample, list(diameters) if frame.labelled or frame.name in verdicts else None
                 )
             write_classes(partial, list(diameters))
-            write_json(partial / "photos.json", calibration._asdict() | {"model_labelled": sorted(verdicts)})
+            facts = {"model_labelled": sorted(verdicts), "trusted": trusted}
+            write_json(partial / "photos.json", calibration._asdict() | facts)
     stored = read_json(out / "photos.json")
     return Calibration(stored["zoom"], tuple(stored["part_px"]), stored["boxes"])
 

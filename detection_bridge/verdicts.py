@@ -1,6 +1,6 @@
 """Which of a detector's boxes on unlabelled photos to believe."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +13,32 @@ _RIM_PX = 2
 _USUAL_PX = 32  # the side of a box at which the thresholds hold as given
 _CERTAIN = 0.6  # clutter hardly ever scores this at every size
 _MIN_CERTAIN, _MIN_CERTAIN_SHARE = 3, 0.05
+_TRUSTED_SHARE = 0.25  # of the labels that are certain
 
 
 class Verdict(NamedTuple):
     labels: Detections
     doubts: Detections  # neither parts nor background
 
+    def cautious(self) -> "Verdict":
+        """Only the certain boxes stay labels."""
+        demoted = self.labels.select(self.labels.scores < _CERTAIN)
+        return Verdict(self.labels.above(_CERTAIN), _joined([demoted, self.doubts]))
+
+
+def are_trusted(verdicts: Iterable[Verdict]) -> bool:
+    """Whether the labels are fit to train on. Among much clutter, a young detector is certain of few of its boxes."""
+    scores = np.concatenate([[], *(verdict.labels.scores for verdict in verdicts)])
+    return bool((scores >= _CERTAIN).sum() >= _TRUSTED_SHARE * len(scores))
+
+
+def _joined(found: Sequence[Detections]) -> Detections:
+    return Detections(*map(np.concatenate, zip(*found, strict=True)))
+
 
 def fused(views: Sequence[Detections]) -> Detections:
     """One box for each thing that the views of one image agree on. A view that missed it gives it a score of 0."""
-    every = Detections(*map(np.concatenate, zip(*views, strict=True)))
+    every = _joined(views)
     view_of = np.repeat(np.arange(len(views)), [len(view.scores) for view in views])
     free, merged = np.ones(len(view_of), bool), Detections(every.boxes.copy(), every.names, np.zeros(len(view_of)))
     for first in np.argsort(-every.scores, kind="stable"):
@@ -53,7 +69,7 @@ def judge(
     box with a middling score is clutter, and is worth keeping as background. No box is believed if hardly any is
     certain, as the photos may show no parts; or if most of the `classes` have none, as they would become background.
     """
-    every = Detections(*map(np.concatenate, zip(*found, strict=True)))
+    every = _joined(found)
     certain = len(every.above(_CERTAIN).scores)
     believed = certain >= max(_MIN_CERTAIN, _MIN_CERTAIN_SHARE * len(every.above(sure).scores))
     believed &= 2 * len(set(every.above(_CERTAIN).names)) >= classes

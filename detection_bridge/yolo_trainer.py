@@ -57,9 +57,7 @@ class Trainer(DetectionTrainer):
         if RANK >= 0:  # each GPU's process has a session of its own
             end_with_parent()
         self.train_loader.generator.manual_seed(self.args.seed + 1000 * self.start_epoch + RANK + 1)
-        if self.device.type == "cpu":  # Ultralytics keeps this layout for GPUs, but a CPU gains a sixth from it
-            self.model.to(memory_format=torch.channels_last)
-            torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+        suit_a_cpu(self.model)
         length = len(self.train_loader)
         self._progress = tqdm(
             desc="Training the detector",
@@ -95,6 +93,13 @@ class Trainer(DetectionTrainer):
 
     def final_eval(self) -> None:
         self._progress.close()
+
+
+def suit_a_cpu(network: torch.nn.Module) -> None:
+    """Ultralytics leaves a core idle, and keeps for GPUs a layout from which a CPU gains a sixth."""
+    if not torch.cuda.is_available():
+        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
 
 
 def plainly_named(weights: Path | str) -> str:

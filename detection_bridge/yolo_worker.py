@@ -37,6 +37,8 @@ class Session:
             self.predict(np.zeros((_STRIDE, _STRIDE, 3), np.uint8), 0.5, 1.0)  # the first call sets the network up
         except Exception as error:
             raise InputError(f"{model} is not a YOLO detector ({type(error).__name__}). Give a detector.pt.") from error
+        if self._yolo.predictor and isinstance(network := self._yolo.predictor.model, torch.nn.Module):
+            yolo_trainer.suit_a_cpu(network)
         if self._stamp.get("format", FORMAT) > FORMAT:
             raise InputError(f"{model} was written by a newer cad2real. Upgrade to open it.")
         return list(self._yolo.names.values()), self._stamp.get("white", 0), self._stamp.get("zoom", 1.0)

@@ -168,7 +168,8 @@ class _Chain:
             own = min(shares.each_labelled * len(data.labelled.frames), shares.labelled)
             labelled = [Source(data.labelled, own)]
         else:  # the user's photos of no parts, if any, join the others
-            guessed = data.photos.where(lambda frame: frame.labelled)
+            names = {frame.name for frame in (*guessed.frames, *data.labelled.frames)}
+            guessed = data.photos.where(lambda frame: frame.name in names)
         photos = labelled + [Source(guessed, shares.prelabelled * (1 - own))] * _shows_parts(guessed)
         sources = {"renders": renders, "translated": renders, "labelled": labelled, "photos": photos}
         return {name: parts for name, parts in sources.items() if parts}

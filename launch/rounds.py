@@ -81,9 +81,12 @@ class Round:
                 doubtful=config.scout.doubtful,
             )
         self.photos = read_dataset(folder / "photos")
-        guessed = set(folders.read_json(folder / "photos/photos.json")["model_labelled"])
-        self.prelabelled = self.photos.where(lambda frame: frame.name in guessed)
+        facts = folders.read_json(folder / "photos/photos.json")
+        guessed, trusted = set(facts["model_labelled"]), facts.get("trusted", True)
         self.labelled = self.photos.where(lambda frame: frame.labelled and frame.name not in guessed)
+        self.prelabelled = self.photos.where(lambda frame: trusted and frame.name in guessed)
+        if not trusted:
+            log.info("  The detector is certain of few of its boxes, so the photos serve only as backdrops.")
 
     def _alone(self, name: str) -> filelock.BaseFileLock:
         """A study's jobs may want one stage at the same time. Then one makes it, and the others wait."""

@@ -1,7 +1,7 @@
 from .codebook import lit_like as lit_like
 from .codebook import with_codes as with_codes
-from .devices import cores_as_devices as cores_as_devices
 from .devices import check_divides as check_divides
+from .devices import cores_as_devices as cores_as_devices
 from .devices import join_cluster as join_cluster
 from .devices import on_any_process as on_any_process
 from .errors import TrainingError as TrainingError

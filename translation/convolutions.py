@@ -1,4 +1,4 @@
-"""The three convolution operators that every network is made of, written plainly.
+"""The three convolution operators that every network is made of, as XLA's own convolutions.
 
 Activations are NHWC and kernels HWIO. `fast_convolutions` computes the same three functions another way.
 """
@@ -54,9 +54,32 @@ def conv_transpose(x: jax.Array, kernel: jax.Array) -> jax.Array:
 
 def dense_convs(x: jax.Array, kernels: Sequence[jax.Array], biases: Sequence[jax.Array]) -> jax.Array:
     """Zero-padded 3×3 convolutions that each see all earlier outputs, with leaky ReLU after all but the last."""
-    for kernel, bias in zip(kernels[:-1], biases[:-1], strict=True):
-        x = jnp.concatenate([x, leaky_relu(conv(pad(x, 1), kernel, 1) + bias)], axis=-1)
-    return conv(pad(x, 1), kernels[-1], 1) + biases[-1]
+    return regrouped(x, kernels, biases, lambda y: pad(y, 1), lambda y, kernel: conv(y, kernel, 1), lambda y: y)
+
+
+def regrouped(
+    x: jax.Array,
+    kernels: Sequence[jax.Array],
+    biases: Sequence[jax.Array],
+    prepare: Callable[[jax.Array], jax.Array],
+    multiply: Callable[[jax.Array, jax.Array], jax.Array],
+    finish: Callable[[jax.Array], jax.Array],
+) -> jax.Array:
+    """`dense_convs`, where a convolution is `finish(multiply(prepare(x), kernel))` and `finish` is linear.
+
+    Each feature map is prepared once. The wide input is never copied, and is multiplied once for all thin layers.
+    """
+    channels, wide = x.shape[-1], prepare(x)
+    thin_kernels = jnp.concatenate([kernel[:, :, :channels] for kernel in kernels[:-1]], axis=-1)
+    from_wide = jnp.split(multiply(wide, thin_kernels), len(kernels) - 1, axis=-1)
+    from_wide.append(multiply(wide, kernels[-1][:, :, :channels]))
+    grown: list[jax.Array] = []
+    for products, kernel, bias in zip(from_wide, kernels, biases, strict=True):
+        if grown:
+            products += multiply(jnp.concatenate(grown, axis=-1), kernel[:, :, channels:])
+        y = finish(products) + bias
+        grown.append(prepare(leaky_relu(y)))
+    return y
 
 
 PLAIN = Convolutions(conv, conv_transpose, dense_convs)

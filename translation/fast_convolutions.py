@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from . import winograd
-from .convolutions import Convolutions, depth_to_space, leaky_relu, space_to_depth
+from .convolutions import Convolutions, depth_to_space, regrouped, space_to_depth
 
 _THIN = 8  # channels; fewer do not fill a vector register
 
@@ -71,22 +71,19 @@ def conv_transpose(x: jax.Array, kernel: jax.Array) -> jax.Array:
 
 
 def dense_convs(x: jax.Array, kernels: Sequence[jax.Array], biases: Sequence[jax.Array]) -> jax.Array:
-    """Transforms each feature map once for all its users, and multiplies the wide input once for all thin layers."""
-    n, height, width, channels = x.shape
+    n, height, width, _ = x.shape
     tiles = -(-height // 4), -(-width // 4)
     # Where the image does not fill its last tiles, the rest must stay zero: it is the next layer's padding.
     inside = winograd.to_phases(jnp.ones((1, height, width, 1), x.dtype), 4, tiles) if height % 4 or width % 4 else 1
-    wide = winograd.transform_same(winograd.to_phases(x, 4, tiles))
-    thin_kernels = jnp.concatenate([kernel[:, :, :channels] for kernel in kernels[:-1]], axis=-1)
-    from_wide = jnp.split(wide @ winograd.transform_kernel(thin_kernels), len(kernels) - 1, axis=-1)
-    from_wide.append(wide @ winograd.transform_kernel(kernels[-1][:, :, :channels]))
-    grown: list[jax.Array] = []
-    for products, kernel, bias in zip(from_wide, kernels, biases, strict=True):
-        if grown:
-            products += jnp.concatenate(grown, axis=-1) @ winograd.transform_kernel(kernel[:, :, channels:])
-        y = winograd.transform_back(products, 3, (n, *tiles)) + bias
-        grown.append(winograd.transform_same(leaky_relu(y) * inside))
-    return winograd.from_phases(y, height, width)
+    phases = regrouped(
+        winograd.to_phases(x, 4, tiles),
+        kernels,
+        biases,
+        prepare=lambda y: winograd.transform_same(y * inside),
+        multiply=lambda y, kernel: y @ winograd.transform_kernel(kernel),
+        finish=lambda products: winograd.transform_back(products, 3, (n, *tiles)),
+    )
+    return winograd.from_phases(phases, height, width)
 
 
 # Jitted, so that layers of one shape are traced and differentiated once.

@@ -14,6 +14,7 @@ from ..cad import MAX_SIZE_RATIO, Catalogue
 
 _MAX_FACES = 6000  # more than a part of a few hundred pixels can show
 _CREASE = np.cos(np.radians(35))
+_AS_DRAWN, _ALIGNED = 0.35, np.cos(np.radians(10))
 _SPREAD = MAX_SIZE_RATIO**0.5
 
 
@@ -92,7 +93,7 @@ def make_body(name: str | None, vertices: np.ndarray, faces: np.ndarray, colours
         np.concatenate([mesh.vertices + offset for offset in ([1e-5, 0, 0], [-1e-5, 0, 0])]), qhull_options="Q12"
     )
     corners = hull.points[hull.vertices]
-    downs, odds = _resting_poses(hull)
+    downs, odds = _resting_poses(hull, drawn_down=-axes[2])
     points = np.concatenate([(points - centre) @ axes, corners[:: len(corners) // 300 + 1]])
     body = Body(
         name,
@@ -120,11 +121,12 @@ def _corner_normals(mesh: trimesh.Trimesh) -> np.ndarray:
     return (sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-20)).reshape(-1, 3, 3).astype(np.float32)
 
 
-def _resting_poses(hull: ConvexHull) -> tuple[np.ndarray, np.ndarray]:
+def _resting_poses(hull: ConvexHull, drawn_down: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The hull's faces that lie under the centre of mass, and how often each is found underneath.
 
     The lowest poses are the usual ones. A higher one counts by how wide its footing is for its height, so a screw
-    sometimes stands on its head and a ring hardly ever on its edge.
+    sometimes stands on its head and a ring hardly ever on its edge. A part that stands better as it was drawn, with z
+    up, than upside down is taken to have a foot, and often stands on it.
     """
     planes = hull.equations[np.unique(hull.equations.round(3), axis=0, return_index=True)[1]]
     downs, heights = planes[:, :3], np.maximum(-planes[:, 3], 1e-6)
@@ -139,7 +141,11 @@ def _resting_poses(hull: ConvexHull) -> tuple[np.ndarray, np.ndarray]:
         odds[index] = 0.5 * min(0.7 * width / heights[index], 1) ** 1.5 * (heights.min() / heights[index]) ** 0.3
     # The many facets of a round side are one pose.
     odds /= (abs(np.log(heights[:, None] / heights)) < 0.04).sum(axis=1)
-    return downs, odds / odds.sum()
+    odds /= odds.sum()
+    drawn, upturned = downs @ drawn_down > _ALIGNED, downs @ drawn_down < -_ALIGNED
+    if odds[drawn].sum() > 1.1 * odds[upturned].sum():
+        odds = (1 - _AS_DRAWN) * odds + _AS_DRAWN * drawn / drawn.sum()
+    return downs, odds
 
 
 def make_distractors(count: int = 24) -> list[Body]:

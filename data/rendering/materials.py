@@ -13,6 +13,7 @@ _METAL_TINTS = np.array([[1, 1, 1], [0.82, 0.94, 1], [1, 0.8, 0.45], [1, 0.68, 0
 _METAL_ODDS = (0.58, 0.26, 0.08, 0.08)
 _CAMOUFLAGED = 0.15
 _OWN_COLOURS = 0.9  # not always: a CAD colour is often just how the designer told parts apart
+_LOOKALIKES = 0.7  # distractors in a part's colour, without which any blob of that colour passes for the part
 
 
 class Material(NamedTuple):
@@ -28,10 +29,14 @@ def random_materials(rng: np.random.Generator, scene: Scene, surface: Surface, f
     """`floor` is the backdrop, whose colour some parts take on, as dull metal does."""
     count = len(surface.owner)
     material = Material(*(np.empty((count, width), np.float32) for width in (3, 1, 1, 3)))
+    palettes = [item.body.colours for item in scene.placed if item.body.colours is not None]
     for item, rows in zip(scene.placed, rows_by_owner(surface.owner, len(scene.placed)), strict=True):
         body = item.body
         if body.colours is not None and rng.random() < _OWN_COLOURS:
             albedo = body.colours[surface.face[rows]] ** 2 * rng.uniform(0.8, 1.5)
+            metal, roughness = 0.0, rng.uniform(0.25, 0.9)
+        elif palettes and not body.name and rng.random() < _LOOKALIKES:
+            albedo = rng.choice(palettes[rng.integers(len(palettes))]) ** 2 * rng.uniform(0.8, 1.5)
             metal, roughness = 0.0, rng.uniform(0.25, 0.9)
         elif body.name and rng.random() < _CAMOUFLAGED:
             beneath = floor.reshape(-1, 3)[surface.samples[rows] // SUPERSAMPLE]

@@ -60,7 +60,8 @@ class Renderer:
             group[rng.integers(len(group))] for group in (classes[i] for i in rng.integers(len(classes), size=count))
         ]
         if self.randomized:
-            for _ in range(rng.poisson(0.5 + 0.1 * count)):
+            coloured = sum(body.colours is not None for body in bodies)
+            for _ in range(rng.poisson(0.5 + 0.1 * count + 0.4 * coloured)):
                 distractor = self.distractors[rng.integers(len(self.distractors))].scaled(np.exp(rng.normal(0, 0.5)))
                 bodies.insert(rng.integers(1, len(bodies) + 1), distractor)
         return bodies

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -63,6 +65,16 @@ def test_a_ring_lies_flat_and_a_pin_lies_down():
         assert made.down_odds[heights < thickness].sum() > 0.95
 
 
+def test_a_part_that_is_drawn_on_its_foot_often_stands_on_it_but_none_on_its_tip():
+    def standing(mesh):
+        made = body(mesh)
+        return made.down_odds[made.downs @ made.axes[2] < -0.99].sum()
+
+    bottle = trimesh.creation.revolve([[0, 0], [5, 0], [5, 20], [2, 30], [0, 30]], sections=16)
+    assert standing(bottle) > 0.35
+    assert standing(bottle.apply_scale([1, -1, -1])) < 0.05
+
+
 def test_bodies_rest_on_the_floor_or_on_each_other():
     rng, disc = np.random.default_rng(0), body(trimesh.creation.cylinder(10, 3))
     placed = lay_out(rng, [disc] * 25, random_camera(rng, (128, 128), 40, (90, 90)))
@@ -97,6 +109,14 @@ def test_a_mesh_keeps_its_own_colours(tmp_path):
     red = renderer(prepare_parts(read_cad(tmp_path)), randomized=True)
     r, g, _ = np.concatenate([s.image[s.mask > 0] for s in map(red.render, range(12))]).T.astype(int)
     assert (r > 1.5 * g).mean() > 0.7
+
+
+def test_some_distractors_have_a_parts_colour():
+    mesh = trimesh.creation.icosphere(1)
+    green = renderer({"part": [body(mesh, np.tile([0.1, 0.9, 0.1], (len(mesh.faces), 1)))]}, randomized=True)
+    green = replace(green, photos=[np.full((64, 96, 3), 128, np.uint8)], part_px=(20, 20))
+    beside = [s.image[cv2.dilate(s.mask, np.ones((7, 7))) == 0] for s in map(green.render, range(20))]
+    assert sum((g > 2.5 * np.maximum(r, b)).any() for r, g, b in map(np.transpose, beside)) >= 6
 
 
 def flipped():

@@ -24,7 +24,7 @@ def assert_labels_fit_pixels(sample, tolerance=0):
 
 @given(st.integers(0, 99), st.integers(0, 80), st.integers(0, 50), st.integers(1, 100), st.integers(1, 100))
 def test_labels_travel_with_pixels(seed, left, top, width, height):
-    assert_labels_fit_pixels(scene(seed).crop(left, top, width, height).mirrored().padded(70, 70))
+    assert_labels_fit_pixels(scene(seed).crop(left, top, width, height).mirrored().padded(70, 70).upside_down())
 
 
 @given(st.integers(0, 99), st.floats(0.8, 3))

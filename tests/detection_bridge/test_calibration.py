@@ -21,6 +21,12 @@ def test_calibration_brackets_the_size_and_enlarges_small_parts_and_shrinks_larg
     assert result.zoom == zoom
 
 
+def test_small_boxes_count_only_if_they_are_trusted():
+    found = [Detections(np.array([[0, 0, side, side]]), np.array(["nut"]), np.ones(1)) for side in (20, 80, 80) * 9]
+    lows = [calibrate(found, {"nut": 1.0}, trusted).part_px[0] for trusted in (True, False)]
+    assert lows[0] < 20 < 60 < lows[1]
+
+
 @pytest.mark.parametrize("degrees", [20, 45, 90])
 def test_the_cameras_tilt_is_found_from_the_shapes_of_boxes(parts, degrees):
     renderer = Renderer(parts, [], [], (256, 256), False, (36, 36), (degrees, degrees), 0)

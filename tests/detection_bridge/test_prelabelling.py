@@ -3,6 +3,7 @@ import contextlib
 import numpy as np
 from cad2real.data import Sample, read_dataset
 from cad2real.data.dataset import write_sample
+from cad2real.data.folders import read_json
 from cad2real.detection_bridge import prelabel, prelabelling
 from cad2real.detection_bridge.accuracy import Detections
 from cad2real.detection_bridge.calibration import Calibration
@@ -30,6 +31,17 @@ def test_sure_boxes_become_labels_and_doubtful_ones_are_painted_out(tmp_path, mo
     calibration, frame = prelabelled(tmp_path, monkeypatch, image, lambda *_: found)
     np.testing.assert_allclose(frame.boxes, boxes[:1], atol=0.01)
     assert (frame.load().image[20, 20, 0], frame.load().image[70, 70, 0] < 20, calibration) == (255, True, ASSUMED)
+
+
+def test_photos_with_few_certain_boxes_are_kept_only_as_backdrops(tmp_path, monkeypatch):
+    image = np.zeros((100, 400, 3), np.uint8)
+    image[10:40, 10:40] = image[10:40, 60:90] = image[80:, :20] = 255
+    found = nuts((10, 30, 0.9), *((60 + 50 * i, 30, 0.5) for i in range(4)))
+    frame = prelabelled(tmp_path, monkeypatch, image, lambda *_: found)[1]
+    np.testing.assert_allclose(frame.boxes, [[360, 60, 390, 90]], atol=0.01)
+    certain, unsure, clutter = frame.load().image[[75, 75, 10], [375, 325, 390], 0]
+    assert (certain, unsure < 50, clutter) == (255, True, 255)
+    assert read_json(tmp_path / "out/photos.json")["trusted"] is False
 
 
 def test_a_photo_where_nothing_is_found_stays_unlabelled(tmp_path, monkeypatch):

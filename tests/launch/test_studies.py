@@ -1,5 +1,5 @@
 import pytest
-from cad2real.data import InputError
+from cad2real.data import InputError, read_dataset
 from cad2real.launch import load_config, study
 from cad2real.launch.study_report import summarise
 from ml_collections import ConfigDict
@@ -23,6 +23,14 @@ def test_a_study_is_split_resumed_and_reported_with_equal_updates(cad, renders, 
     assert list(results["arms"]["mixed"]["map50_by_split"]) == ["train", "val", "test"]
     assert results["translators"]["ours"]["ssim"] > 0.9 > results["translators"]["idle"]["ssim"]
     assert "&lt;real&gt;" in (tmp_path / "report.html").read_text()
+
+
+def test_a_whole_run_is_shown_only_as_many_labels_as_it_may_have(cad, renders, photos, tiny, tmp_path):
+    pytest.importorskip("ultralytics")
+    config = with_study(tiny(rounds=1, steps=2), seeds=(0,), arms={}, translators={}, runs={"few": 2}, chosen="few")
+    results = study(config, cad=cad, real=renders, test=photos.parent, workdir=tmp_path)
+    shown = read_dataset(tmp_path / "seed-0/runs-few/round-1/photos").frames
+    assert (list(results["arms"]), len(shown), sum(frame.labelled for frame in shown)) == (["few"], 6, 2)
 
 
 def test_an_arm_that_wants_more_photos_than_there_are_is_refused_before_any_work(cad, renders, photos, tmp_path):
