@@ -74,7 +74,7 @@ class _Domain(ShardBasedBuilder, skip_registration=True):  # type: ignore[call-a
         side = max(2 * self._crop, 256) if self._crop else max(sample.size)
         allowed = max(_MAX_PATCHES // len(self._frames), 1)
         for centre in focus_points(rng, sample, min(-(-math.prod(sample.size) // side**2), allowed)):
-            patch = crop_round(sample, centre, side)
+            patch = _crop_round(sample, centre, side)
             pictures = np.split(patch.image, np.cumsum(list(self._IMAGES.values()))[:-1], axis=-1)
             files = {name: io.BytesIO(encode(picture)) for name, picture in zip(self._IMAGES, pictures, strict=True)}
             yield files | {"focus": focus_points(rng, patch, _FOCUS_POINTS), "frame": self._frames[number].name}
@@ -138,7 +138,7 @@ def focus_points(rng: np.random.Generator, sample: Sample, count: int) -> np.nda
     return np.where(rng.random((count, 1)) < _ANYWHERE, anywhere, points).astype(np.int32)
 
 
-def crop_round(sample: Sample, centre: np.ndarray, side: int) -> Sample:
+def _crop_round(sample: Sample, centre: np.ndarray, side: int) -> Sample:
     """The square nearest to `centre` that lies in the image."""
     left, top = np.clip(centre - side // 2, 0, np.maximum(np.subtract(sample.size, side), 0))
     return sample.crop(left, top, side, side)

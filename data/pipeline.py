@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import cv2
 import grain
+import joblib
 import numpy as np
 
-from .builders import crop_round
-from .sample import Sample
 from .shards import Shard
 
 _CACHED_BYTES = 400 << 20  # of decoded patches, for each domain
-_BATCHES_AHEAD = 8
+_CROPS_AHEAD, _FRAMES_AHEAD = 16, 4  # batches
 _ENDLESS = 2**40
 
 
@@ -38,46 +37,53 @@ class Pipeline:
 
         With a `shard`, this process reads its own stretch of each batch, and no other records.
         """
-        self._batch_size, self._shard = batch_size, shard or Shard()
-        cut = functools.partial(_random_crop, crop=crop, augmentation=augmentation or Augmentation())
-        self._crops = {name: _crops(records, cut, 2 * seed + i) for i, (name, records) in enumerate(domains.items())}
+        self._crop, self._batch_size, self._seed = crop, batch_size, seed
+        self._shard, self._augmentation = shard or Shard(), augmentation or Augmentation()
+        self._domains = {name: _shuffled(records, 2 * seed + i) for i, (name, records) in enumerate(domains.items())}
 
     def batches_from(self, step: int) -> Iterator[dict[str, np.ndarray]]:
         """uint8 `source` and `real`, (batch, height, width, 3), and for pairs their `regions`."""
-        batches = grain.MapDataset.range(step, _ENDLESS).map(self._batch)
-        return iter(batches.to_iter_dataset(grain.ReadOptions(num_threads=4, prefetch_buffer_size=_BATCHES_AHEAD)))
+        ahead = _CROPS_AHEAD if self._crop else _FRAMES_AHEAD
+        options = grain.ReadOptions(num_threads=min(joblib.cpu_count(), ahead), prefetch_buffer_size=ahead)
+        return iter(grain.MapDataset.range(step, _ENDLESS).map(self._batch).to_iter_dataset(options))
 
     def _batch(self, step: int) -> dict[str, np.ndarray]:
-        share = self._batch_size // self._shard.total
-        first = step * self._batch_size + self._shard.number * share
-        batch = {name: np.stack([crops[first + i] for i in range(share)]) for name, crops in self._crops.items()}
+        rows = np.split(np.arange(self._batch_size), self._shard.total)[self._shard.number].tolist()
+        rng, batch = np.random.default_rng([self._seed, step]), {}
+        for name, read in self._domains.items():
+            draws = rng.random((self._batch_size, 5)).tolist()  # at once, as a generator for each crop would cost more
+            batch[name] = np.stack([self._cut(*read(step * self._batch_size + row), draws[row]) for row in rows])
         if "pairs" not in batch:
             return batch
         return dict(zip(("source", "real", "regions"), np.split(batch["pairs"], [3, 6], axis=-1), strict=True))
 
+    def _cut(self, layers: np.ndarray, focus: list[list[int]], draws: list[float]) -> np.ndarray:
+        pick, across, down, coin, turn = draws
+        if side := self._crop:
+            x, y = focus[int(pick * len(focus))]
+            left, top = (
+                min(max(int(centre + (draw / 2 - 0.75) * side), 0), length - side)
+                for centre, draw, length in ((x, across, layers.shape[1]), (y, down, layers.shape[0]))
+            )
+            layers = layers[top : top + side, left : left + side]
+        mirror, rotation = self._augmentation
+        if mirror and coin < 0.5:
+            layers = cv2.flip(layers, 1)
+        return _rotated(layers, (2 * turn - 1) * rotation) if rotation else layers
 
-def _crops(records: Any, cut: Callable[..., np.ndarray], seed: int) -> Any:
-    def layers(index: int) -> tuple[np.ndarray, np.ndarray]:
+
+def _shuffled(records: Any, seed: int) -> Callable[[int], tuple[np.ndarray, list[list[int]]]]:
+    """Gives the nth record of endless shuffled epochs, decoded, with its focus points."""
+
+    def layers(index: int) -> tuple[np.ndarray, list[list[int]]]:
         """A pair is one image of many channels, so that nothing can move one half without the other."""
         record = records[index]
         extras = [record["real"], record["instances"], record["kinds"]] if "real" in record else []
-        return np.dstack([record["image"], *extras]), record["focus"]
+        return np.dstack([record["image"], *extras]), record["focus"].tolist()
 
-    read = functools.lru_cache(_CACHED_BYTES // layers(0)[0].nbytes)(layers)
-    return grain.MapDataset.range(len(records)).seed(seed).shuffle().repeat().map(read).random_map(cut)
-
-
-def _random_crop(
-    record: tuple[np.ndarray, np.ndarray], rng: np.random.Generator, crop: int, augmentation: Augmentation
-) -> np.ndarray:
-    sample = Sample(record[0])
-    if crop:
-        sample = crop_round(sample, rng.choice(record[1]) + rng.integers(-crop // 4, crop // 4, 2), crop)
-    if augmentation.mirror and rng.random() < 0.5:
-        sample = sample.mirrored()
-    if augmentation.rotation:
-        return _rotated(sample.image, rng.uniform(-augmentation.rotation, augmentation.rotation))
-    return sample.image
+    room, order = _CACHED_BYTES // layers(0)[0].nbytes, grain.MapDataset.range(len(records)).shuffle(seed).repeat()
+    read = functools.lru_cache(room)(layers)
+    return lambda number: read(order[number])
 
 
 def _rotated(layers: np.ndarray, degrees: float) -> np.ndarray:

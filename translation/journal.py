@@ -1,11 +1,18 @@
 """What a training run records: `metrics.jsonl`, TensorBoard events and sample grids."""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from tensorboardX import SummaryWriter
+
+# tensorboardX would load PyTorch for one type hint, which takes two seconds and a quarter of a gigabyte.
+_torch_is_hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
+from tensorboardX import SummaryWriter  # noqa: E402
+
+if _torch_is_hidden:
+    del sys.modules["torch"]
 
 METRICS = "metrics.jsonl"
 

@@ -1,0 +1,37 @@
+"""`train` on real files beside its bare step: python tests/benchmarks/time_train.py RENDERS PHOTOS"""
+
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from cad2real.data import keep_freed_memory
+from cad2real.launch import load_config, train
+from cad2real.launch.benchmarks.timing import Case, measure
+from cad2real.launch.runtime import training_devices
+from cad2real.launch.translator_training import make_trainer
+from cad2real.translation.devices import map_step
+from cad2real.translation.journal import read_metrics
+from jax import block_until_ready, device_get
+
+keep_freed_memory()
+config = load_config("default")
+trainer, batch = make_trainer(config), Case("", {}, (config.batch_size, config.crop, config.crop)).batch()
+step, states = map_step(trainer.step, config.batch_size, training_devices(config)), [device_get(trainer.init())]
+
+
+def bare_rate():
+    def twenty_steps():
+        for _ in range(20):
+            states.append(block_until_ready(step(states.pop(), batch))[0])
+
+    return 20 * config.batch_size / measure(twenty_steps)[0]
+
+
+before = bare_rate()
+with tempfile.TemporaryDirectory() as folder:
+    rows = read_metrics(train(*sys.argv[1:], Path(folder), config))[1:]  # the first row holds the compiling
+bare, whole = (before, bare_rate()), statistics.harmonic_mean(row["images_per_s"] for row in rows)
+print(
+    f"train: {whole:.1f} images/s, {whole / statistics.mean(bare):.0%} of the bare step's {bare[0]:.1f} and {bare[1]:.1f}"
+)
