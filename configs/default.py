@@ -69,7 +69,7 @@ def get_config() -> ConfigDict:
     config.rounds = 3
     config.scout = {"updates": 800, "sure": 0.3, "doubtful": 0.08, "measures_size": True, "measures_tilt": True}
 
-    # The least share of the detector's batches: of model-labelled photos; of each labelled one, and of all those.
+    # Of the detector's batches: what each photo adds, up to that of all the model-labelled, or all the labelled ones.
     config.shares = {"prelabelled": 0.35, "each_labelled": 0.05, "labelled": 0.7}
 
     # What each arm's detector trains on. The chosen one becomes detector.pt; the others are trained only with --test.

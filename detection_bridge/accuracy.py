@@ -42,10 +42,15 @@ class _Ranking(NamedTuple):
 
 
 def evaluate(found: Sequence[Detections], frames: Sequence[Frame]) -> dict[str, Any]:
-    """Means over the classes that have labels, and the same figures for each of them under `per_class`."""
+    """Means over the classes that have labels, and the same figures for each of them under `per_class`.
+
+    If some frames show no part, `false_alarms` is the mean number of confident boxes on those.
+    """
     per_class = {name: _figures(ranking) for name, ranking in _rankings(found, frames).items()}
     names = ("map50", "map50_95", "precision", "recall", "f1", "map_by_iou")
     means = {name: np.mean([row[name] for row in per_class.values()], axis=0).tolist() for name in names}
+    if alarms := [len(ours.above(CONFIDENCE).scores) for ours, f in zip(found, frames, strict=True) if not f.names]:
+        means["false_alarms"] = float(np.mean(alarms))
     return means | {"map50_interval": interval(resampled_map50(found, frames)), "per_class": per_class}
 
 

@@ -60,7 +60,7 @@ def detect(
         camera: frames like those that the detector will be shown; by default the last of `train`.
         zoom: the scale that the training images have already, where the camera's is 1. Without it they are at the
             camera's scale, and are shrunk here if their parts do not fit a tile.
-        shares: for each of `train`, the least share of the batches that it gets; 0 is its share of the tiles.
+        shares: for each of `train`, the share of the batches that it gets. Those with 0 divide the rest.
     """
     require_ultralytics()
     workdir, started = Path(workdir), time.monotonic()

@@ -63,13 +63,14 @@ def write_tiled_dataset(
 
 
 def _repeated(groups: Sequence[list[str]], shares: Sequence[float]) -> list[str]:
+    """Those with no share divide what is left by their sizes. No tile is dropped."""
     unweighted = sum(len(names) for names, share in zip(groups, shares, strict=True) if not share)
-    total = (
-        unweighted / (1 - sum(shares)) if unweighted else max(len(g) / s for g, s in zip(groups, shares, strict=True))
-    )
-    counts = [max(round(share * total), len(names)) for names, share in zip(groups, shares, strict=True)]
+    due = [share or (1 - sum(shares)) * len(names) / unweighted for names, share in zip(groups, shares, strict=True)]
+    total = max(len(names) / share for names, share in zip(groups, due, strict=True))
     return [
-        name for names, n in zip(groups, counts, strict=True) for name in itertools.islice(itertools.cycle(names), n)
+        name
+        for names, share in zip(groups, due, strict=True)
+        for name in itertools.islice(itertools.cycle(names), round(share * total))
     ]
 
 

@@ -27,6 +27,7 @@ from .muon import Muon
 from .yolo_process import UPDATES_PER_EPOCH
 
 STATE, _EARLIER_STATE = "state.pt", "earlier-state.pt"
+_THREADS = torch.get_num_threads()
 _MIN_BATCH_PER_GPU = 4  # batch norm sees one GPU's share alone
 
 
@@ -99,7 +100,7 @@ def suit_a_cpu(network: torch.nn.Module) -> None:
     """Ultralytics leaves a core idle, and keeps for GPUs a layout from which a CPU gains a sixth."""
     if not torch.cuda.is_available():
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+        torch.set_num_threads(_THREADS)
 
 
 def plainly_named(weights: Path | str) -> str:

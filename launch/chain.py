@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 class Source(NamedTuple):
     images: Dataset
-    share: float = 0.0  # of the detector's batches, at least
+    share: float = 0.0  # of the detector's batches; those with 0 divide the rest
 
 
 Sources = dict[str, list[Source]]  # by the name that arms use
@@ -143,7 +143,11 @@ class _Chain:
             "seconds": self.clock.seconds,
             "trained_on": {self._name(arm): [use for use in config.arms[arm] if use in sources] for arm in detectors},
             "classes": list(inputs.diameters),
-            "photos": {"given": len(inputs.photos.frames), "used": len(data.photos.frames)},
+            "photos": {
+                "given": len(inputs.photos.frames),
+                "used": len(data.photos.frames),
+                "model_labelled": len(data.prelabelled.frames),
+            },
             "test_photos": len(inputs.test.frames) if inputs.test else 0,
             "calibration": data.calibration._asdict() | {"elevation": data.elevation},
             "gate": {"kept": gate["kept"], "rejected": len(gate["rejected"])},
@@ -170,7 +174,8 @@ class _Chain:
         else:  # the user's photos of no parts, if any, join the others
             names = {frame.name for frame in (*guessed.frames, *data.labelled.frames)}
             guessed = data.photos.where(lambda frame: frame.name in names)
-        photos = labelled + [Source(guessed, shares.prelabelled * (1 - own))] * _shows_parts(guessed)
+        theirs = min(shares.each_labelled * len(guessed.frames), shares.prelabelled) * (1 - own)
+        photos = labelled + [Source(guessed, theirs)] * _shows_parts(guessed)
         sources = {"renders": renders, "translated": renders, "labelled": labelled, "photos": photos}
         return {name: parts for name, parts in sources.items() if parts}
 
@@ -214,7 +219,7 @@ class _Chain:
     def _image_scores(self, data: Round, translated: Dataset) -> dict[str, Any]:
         """FID and KID against the photos."""
         count, download = self.config.scored_images, may_download(self.config)
-        sets, photos = {"renders": data.renders, "translated": translated}, data.photos.thinned(count)
+        sets, photos = {"renders": data.renders, "translated": translated}, self.inputs.photos.thinned(count)
         if min(len(photos.frames), len(translated.frames)) < 2:
             return {}
         try:

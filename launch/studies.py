@@ -158,7 +158,7 @@ class _Grid:
                 translator, folder.name, data.renders.thinned(self.config.scored_images), gate=False
             )
             return _image_scores(translated, data) | {"seconds": clock.seconds}
-        made = {use: self._images(data, use) for use in settings}
+        made = {use: self._images(data, use) for use in sorted(settings, key="real".__eq__)}  # the first gives `val`
         mixed = {use: images.thinned(settings[use]) if settings[use] else images for use, (images, _) in made.items()}
         sizes = {use: len(images.frames) for use, images in mixed.items()}
         # Each source gets its images' share of the batches, however many tiles they are cut into.

@@ -32,6 +32,5 @@ before = bare_rate()
 with tempfile.TemporaryDirectory() as folder:
     rows = read_metrics(train(*sys.argv[1:], Path(folder), config))[1:]  # the first row holds the compiling
 bare, whole = (before, bare_rate()), statistics.harmonic_mean(row["images_per_s"] for row in rows)
-print(
-    f"train: {whole:.1f} images/s, {whole / statistics.mean(bare):.0%} of the bare step's {bare[0]:.1f} and {bare[1]:.1f}"
-)
+print(f"Bare step: {bare[0]:.1f} images/s before, and {bare[1]:.1f} after.")
+print(f"train: {whole:.1f} images/s, or {whole / statistics.mean(bare):.0%}.")

@@ -40,3 +40,9 @@ def test_labels_score_one_and_alarms_on_an_empty_photo_cost(seed):
     boxes = np.hstack([corners, corners + 9])
     assert evaluate([found(*boxes), found()], [frame(*boxes), frame()])["map50_95"] == 1
     assert evaluate([found(*boxes), found(A)], [frame(*boxes), frame()])["map50_95"] < 1
+
+
+def test_false_alarms_are_the_confident_boxes_on_photos_of_no_parts():
+    faint = found(A)._replace(scores=np.array([0.1]))
+    assert evaluate([found(A, FAR), found(A, B, FAR), faint], [frame(A), frame(), frame()])["false_alarms"] == 1.5
+    assert "false_alarms" not in evaluate([found(A, FAR)], [frame(A)])

@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 import yaml
 from cad2real.data import Sample, read_dataset
 from cad2real.data.dataset import write_classes, write_sample
-from cad2real.detection_bridge.yolo_dataset import write_data_yaml, write_tiled_dataset, zoom_to_fit
+from cad2real.detection_bridge.yolo_dataset import _repeated, write_data_yaml, write_tiled_dataset, zoom_to_fit
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -34,3 +35,12 @@ def test_a_part_larger_than_a_tile_is_shrunk_until_it_fits(tmp_path):
     write_tiled_dataset(tmp_path / "out", sources, ["0"], 256, zoom_to_fit(sources, 256))
     sides = np.concatenate([tile.boxes[:, 2:] - tile.boxes[:, :2] for tile in read_dataset(tmp_path / "out").frames])
     np.testing.assert_allclose(sides.max(axis=0), 0.6 * 256, atol=1)
+
+
+@given(st.lists(st.integers(60, 3000), min_size=4, max_size=4))
+def test_every_source_gets_its_share_however_many_tiles_it_has(sizes):
+    groups = [[(source, tile) for tile in range(size)] for source, size in enumerate(sizes)]
+    listed = _repeated(groups, [0, 0, 0.2, 0.3])
+    shares = np.bincount([source for source, _ in listed]) / len(listed)
+    assert shares == pytest.approx([*(0.5 * size / sum(sizes[:2]) for size in sizes[:2]), 0.2, 0.3], abs=0.01)
+    assert len(set(listed)) == sum(sizes)

@@ -1,7 +1,7 @@
 import pytest
 from cad2real.data import InputError, read_dataset
 from cad2real.launch import load_config, study
-from cad2real.launch.study_report import summarise
+from cad2real.launch.study_report import _ratio_chart, summarise
 from ml_collections import ConfigDict
 
 
@@ -37,6 +37,12 @@ def test_an_arm_that_wants_more_photos_than_there_are_is_refused_before_any_work
     with pytest.raises(InputError, match="wants 200 real images, but there are 6"):
         study("rdb_study", cad=cad, real=renders, test=photos.parent, workdir=tmp_path / "work")
     assert not (tmp_path / "work").exists()
+
+
+def test_the_ratio_chart_needs_two_mixtures_of_one_source():
+    arms = {n: {"images": {"real": 4, "plain": n}, "map_by_iou": [0.5] * 10} for n in (4, 8)}
+    assert _ratio_chart(arms).startswith("data:image/")
+    assert _ratio_chart({4: arms[4]}) is None
 
 
 def test_seeds_give_a_mean_and_a_spread():

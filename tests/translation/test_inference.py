@@ -62,3 +62,9 @@ def test_the_default_generator_cannot_draw_a_checkerboard(tiny):
     flat = np.full((1, 64, 64, 3), 0.3, np.float32)
     inside = np.asarray(jax.jit(generator.apply)(weights, flat, flat[..., :1]))[0, 24:40, 24:40]
     assert np.ptp(inside, axis=(0, 1)).max() < 1e-5 < abs(inside - 0.3).max()
+
+
+def test_a_folder_of_many_sizes_compiles_few_programs(tiny):
+    translator = Translator(*generator_and_weights(tiny(compute="plain")))
+    translator([noisy(40 + 3 * i, 100 + 5 * i) for i in range(25)], range(25))
+    assert translator._run._cache_size() == 2

@@ -1,0 +1,37 @@
+"""What the detector is given to train on, from photos with and without labels."""
+
+import contextlib
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from cad2real.detection_bridge import prelabelling
+from cad2real.detection_bridge.accuracy import Detections
+from cad2real.launch.chain import _Chain
+from cad2real.launch.rounds import Clock, Round
+from cad2real.launch.run_inputs import read_inputs
+
+
+@pytest.mark.parametrize(
+    ("labelled", "unsure", "expected"),
+    [(0, 0, [(6, 0.3)]), (2, 0, [(2, 0.1), (4, 0.18)]), (6, 0, [(6, 0.3)]), (0, 9, []), (2, 9, [(2, 0.1)])],
+)
+def test_photos_get_a_share_by_their_number_and_none_if_their_boxes_are_unsure(
+    renders, tiny, tmp_path, monkeypatch, labelled, unsure, expected
+):
+    config = tiny()
+    inputs = read_inputs(None, renders, renders, None, None, config)
+    inputs = replace(inputs, photos=inputs.photos.keeping_labels(labelled))
+    corners = 4 + 14.0 * np.argwhere(np.ones((4, 4)))[: 2 + unsure]
+    names = np.resize(list(inputs.diameters), len(corners))
+    found = Detections(np.hstack([corners, corners + 10]), names, np.array([0.9] * 2 + [0.5] * unsure))
+
+    def scout(*_):
+        return found
+
+    scout.zoom, scout.classes = 1.0, list(inputs.diameters)
+    monkeypatch.setattr(prelabelling, "open_detector", lambda _: contextlib.nullcontext(scout))
+    (tmp_path / "scout.pt").touch()
+    data = Round(config, inputs, tmp_path / "round", Clock(), None, tmp_path / "scout.pt")
+    photos = _Chain(config, inputs, tmp_path)._sources(data).get("photos", [])
+    assert [(len(source.images.frames), round(source.share, 3)) for source in photos] == expected
