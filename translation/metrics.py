@@ -1,6 +1,7 @@
 """Image metrics. Pairs are NHWC, either uint8 or floats in [0, 1], and each pair gets one value."""
 
 import functools
+from collections.abc import Callable
 
 import dm_pix
 import jax
@@ -27,16 +28,30 @@ def _to_unit(images: jax.Array) -> jax.Array:
 @jax.custom_vjp
 def _gaussian_window(x: jax.Array) -> jax.Array:
     """dm-pix's own window, as sums of shifted copies. On a CPU that is many times faster than its convolution."""
-    for axis in (-3, -2):
-        span, weights = x.shape[axis] - SSIM_WINDOW + 1, (_GAUSSIAN / _GAUSSIAN.sum()).tolist()
-        terms = [weight * jax.lax.slice_in_dim(x, i, i + span, axis=axis) for i, weight in enumerate(weights)]
-        x = jax.lax.optimization_barrier(sum(terms[1:], terms[0]))
-    return x
+    n, _, _, channels = x.shape
+    down = _unfused(functools.partial(_smoothed, axis=1, step=1), x.reshape(*x.shape[:2], -1))
+    across = _unfused(functools.partial(_smoothed, axis=2, step=channels), down)
+    return across.reshape(n, across.shape[1], -1, channels)
+
+
+def _smoothed(x: jax.Array, axis: int, step: int) -> jax.Array:
+    span, weights = x.shape[axis] - step * (SSIM_WINDOW - 1), (_GAUSSIAN / _GAUSSIAN.sum()).tolist()
+    terms = [weight * jax.lax.slice_in_dim(x, i * step, i * step + span, axis=axis) for i, weight in enumerate(weights)]
+    return sum(terms[1:], terms[0])
+
+
+def _unfused(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:
+    """Or XLA would compute `x` anew for each shifted copy. On a CPU it fuses across a barrier, but not into a branch."""
+    return jax.lax.platform_dependent(
+        x,
+        cpu=lambda x: jax.lax.cond(x[0, 0, 0] > 0, function, function, x),
+        default=lambda x: function(jax.lax.optimization_barrier(x)),
+    )
 
 
 def _window_transposed(_: None, cotangent: jax.Array) -> tuple[jax.Array]:
     """The window is symmetric, so it is its own transpose. XLA's would be a slow sum of 22 padded copies."""
-    return (_gaussian_window(jax.lax.optimization_barrier(pad(cotangent, SSIM_WINDOW - 1))),)
+    return (_gaussian_window(pad(cotangent, SSIM_WINDOW - 1)),)
 
 
 _gaussian_window.defvjp(lambda x: (_gaussian_window(x), None), _window_transposed)
@@ -45,8 +60,7 @@ _gaussian_window.defvjp(lambda x: (_gaussian_window(x), None), _window_transpose
 @jax.jit
 def ssim(a: jax.Array, b: jax.Array) -> jax.Array:
     """Over 11×11 Gaussian windows, averaged over the colours."""
-    a, b = (_to_unit(x).transpose(0, 3, 1, 2).reshape(-1, *x.shape[1:3], 1) for x in (a, b))
-    return jnp.asarray(dm_pix.ssim(a, b, filter_fn=_gaussian_window)).reshape(-1, 3).mean(axis=1)
+    return jnp.asarray(dm_pix.ssim(_to_unit(a), _to_unit(b), filter_fn=_gaussian_window))
 
 
 @jax.jit
