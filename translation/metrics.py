@@ -41,7 +41,7 @@ def _smoothed(x: jax.Array, axis: int, step: int) -> jax.Array:
 
 
 def _unfused(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:
-    """Or XLA would compute `x` anew for each shifted copy. On a CPU it fuses across a barrier, but not into a branch."""
+    """Or XLA would compute `x` anew for each shifted copy. On a CPU it fuses across a barrier, but not a branch."""
     return jax.lax.platform_dependent(
         x,
         cpu=lambda x: jax.lax.cond(x[0, 0, 0] > 0, function, function, x),

@@ -13,22 +13,23 @@ log = logging.getLogger(__name__)
 
 
 def time_baseline(case: Case, platform: str, tuned: bool) -> dict[str, Any]:
-    """The tuned baseline gets our allocator settings too, and is the faster of its eager and compiled forms."""
+    """The tuned baseline gets our allocator settings too, and is the fastest of three forms."""
     device = "cuda" if platform == "gpu" else "cpu"
     torch.backends.cudnn.benchmark = True
     if tuned:
         keep_freed_memory()
-    timings = [_time_form(case, device, tuned, compiled=False)]
-    if tuned:
+    timings = [_time_form(case, device, tuned, channels_last=False, compiled=False)]
+    if tuned:  # channels-last is not always the faster layout: instance norm converts it back
+        timings.append(_time_form(case, device, tuned, channels_last=True, compiled=False))
         try:
-            timings.append(_time_form(case, device, tuned, compiled=True))
+            timings.append(_time_form(case, device, tuned, channels_last=True, compiled=True))
         except Exception as error:  # it may lack a C++ compiler, or fail its own checks in the code that it made
             log.warning("torch.compile failed (%s), so torch_tuned is eager.", type(error).__name__)
     return max(timings, key=lambda timing: timing["images_per_s"])
 
 
-def _time_form(case: Case, device: str, tuned: bool, compiled: bool) -> dict[str, Any]:
-    baseline = Baseline(case.config, device, tuned, compiled)
+def _time_form(case: Case, device: str, tuned: bool, **form: bool) -> dict[str, Any]:
+    baseline = Baseline(case.config, device, tuned, **form)
     given = {name: torch.from_numpy(images) for name, images in case.batch().items()}
 
     def take_a_step() -> None:
@@ -39,6 +40,4 @@ def _time_form(case: Case, device: str, tuned: bool, compiled: bool) -> dict[str
             torch.cuda.synchronize()
 
     timing = measure(take_a_step if case.trains else lambda: baseline.translate(given["source"]))
-    return figures(case, *timing, torch.cuda.max_memory_allocated() if device == "cuda" else None) | {
-        "compiled": compiled
-    }
+    return figures(case, *timing, torch.cuda.max_memory_allocated() if device == "cuda" else None) | form

@@ -28,10 +28,15 @@ def ssim(a: Tensor, b: Tensor) -> Tensor:
 
 
 class Baseline:
-    """`tuned` adds channels-last, fused Adam and, where the hardware has it, bfloat16; `compiled`, torch.compile."""
+    """`tuned` adds fused Adam and, where the hardware has it, bfloat16."""
 
     def __init__(
-        self, config: Mapping[str, Any], device: str = "cpu", tuned: bool = False, compiled: bool = False
+        self,
+        config: Mapping[str, Any],
+        device: str = "cpu",
+        tuned: bool = False,
+        channels_last: bool = False,
+        compiled: bool = False,
     ) -> None:
         self.config, self.model, self.device = config, config["model"], device
         self.is_cycle, width = config["method"] == "cycle", self.model["discriminator_width"]
@@ -44,7 +49,7 @@ class Baseline:
         else:
             self.generators = nn.ModuleDict({"real": Refiner(self.model)})
             self.discriminators = nn.ModuleDict({"real": texture_discriminator(width)})
-        self.layout = torch.channels_last if tuned else torch.contiguous_format
+        self.layout = torch.channels_last if channels_last else torch.contiguous_format
         self.bfloat16 = tuned and _has_bfloat16(device)
         self.optimisers = []
         for networks in (self.generators, self.discriminators):
