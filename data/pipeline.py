@@ -1,6 +1,7 @@
 """The Grain pipeline from records to batches of crops."""
 
 import functools
+import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -11,7 +12,8 @@ import numpy as np
 
 from .shards import Shard
 
-_CACHED_BYTES = 400 << 20  # of decoded patches, for each domain
+_LEAST_CACHE, _MOST_CACHE = 400 << 20, 8 << 30  # bytes of decoded patches, for each domain
+_GPU_SIZED = 2**18  # pixels in a batch
 _CROPS_AHEAD, _FRAMES_AHEAD = 16, 4  # batches
 _ENDLESS = 2**40
 
@@ -39,7 +41,10 @@ class Pipeline:
         """
         self._crop, self._batch_size, self._seed = crop, batch_size, seed
         self._shard, self._augmentation = shard or Shard(), augmentation or Augmentation()
-        self._domains = {name: _shuffled(records, 2 * seed + i) for i, (name, records) in enumerate(domains.items())}
+        cache = _cache_bytes(batch_size * crop**2)
+        self._domains = {
+            name: _shuffled(records, 2 * seed + i, cache) for i, (name, records) in enumerate(domains.items())
+        }
 
     def batches_from(self, step: int) -> Iterator[dict[str, np.ndarray]]:
         """uint8 `source` and `real`, (batch, height, width, 3), and for pairs their `regions`."""
@@ -72,7 +77,13 @@ class Pipeline:
         return _rotated(layers, (2 * turn - 1) * rotation) if rotation else layers
 
 
-def _shuffled(records: Any, seed: int) -> Callable[[int], tuple[np.ndarray, list[list[int]]]]:
+def _cache_bytes(batch_pixels: int) -> int:
+    """A GPU takes batches faster than patches can be decoded, so its recipes may keep more of them."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(max(memory // 16, _LEAST_CACHE), _MOST_CACHE) if batch_pixels >= _GPU_SIZED else _LEAST_CACHE
+
+
+def _shuffled(records: Any, seed: int, cache: int) -> Callable[[int], tuple[np.ndarray, list[list[int]]]]:
     """Gives the nth record of endless shuffled epochs, decoded, with its focus points."""
 
     def layers(index: int) -> tuple[np.ndarray, list[list[int]]]:
@@ -81,7 +92,7 @@ def _shuffled(records: Any, seed: int) -> Callable[[int], tuple[np.ndarray, list
         extras = [record["real"], record["instances"], record["kinds"]] if "real" in record else []
         return np.dstack([record["image"], *extras]), record["focus"].tolist()
 
-    room, order = _CACHED_BYTES // layers(0)[0].nbytes, grain.MapDataset.range(len(records)).shuffle(seed).repeat()
+    room, order = cache // layers(0)[0].nbytes, grain.MapDataset.range(len(records)).shuffle(seed).repeat()
     read = functools.lru_cache(room)(layers)
     return lambda number: read(order[number])
 

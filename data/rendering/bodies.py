@@ -143,7 +143,7 @@ def _resting_poses(hull: ConvexHull, drawn_down: np.ndarray) -> tuple[np.ndarray
     odds /= (abs(np.log(heights[:, None] / heights)) < 0.04).sum(axis=1)
     odds /= odds.sum()
     drawn, upturned = downs @ drawn_down > _ALIGNED, downs @ drawn_down < -_ALIGNED
-    if odds[drawn].sum() > 1.1 * odds[upturned].sum():
+    if odds[drawn].max(initial=0) > 1.1 * odds[upturned].max(initial=0):
         odds = (1 - _AS_DRAWN) * odds + _AS_DRAWN * drawn / drawn.sum()
     return downs, odds
 
