@@ -6,11 +6,13 @@ import pickle
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 import yaml
+from torch.utils._pytree import tree_map
 from tqdm import tqdm
 from ultralytics.cfg import get_cfg
 from ultralytics.data.build import InfiniteDataLoader
@@ -59,6 +61,8 @@ class Trainer(DetectionTrainer):
             end_with_parent()
         self.train_loader.generator.manual_seed(self.args.seed + 1000 * self.start_epoch + RANK + 1)
         suit_a_cpu(self.model)
+        if self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+            self.model.predict = _in_bfloat16(self.model.predict)
         length = len(self.train_loader)
         self._progress = tqdm(
             desc="Training the detector",
@@ -101,6 +105,16 @@ def suit_a_cpu(network: torch.nn.Module) -> None:
     if not torch.cuda.is_available():
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         torch.set_num_threads(_THREADS)
+
+
+def _in_bfloat16(predict: Callable[..., Any]) -> Callable[..., Any]:
+    """Ultralytics mixes precisions on GPUs alone. The loss stays in float32, or its boxes would be pixels off."""
+
+    def mixed(*args: Any, **kwargs: Any) -> Any:
+        with torch.autocast("cpu", torch.bfloat16):
+            return tree_map(torch.Tensor.float, predict(*args, **kwargs))
+
+    return mixed
 
 
 def plainly_named(weights: Path | str) -> str:
