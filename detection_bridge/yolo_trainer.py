@@ -103,7 +103,7 @@ class Trainer(DetectionTrainer):
 def suit_a_cpu(network: torch.nn.Module) -> None:
     """Ultralytics leaves a core idle, and keeps for GPUs a layout from which a CPU gains a sixth."""
     if not torch.cuda.is_available():
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last)
         torch.set_num_threads(_THREADS)
 
 

@@ -29,9 +29,9 @@ def configure_jax() -> None:
     jax.monitoring.register_event_duration_secs_listener(_after_compiling)
 
 
-def _after_compiling(event: str, seconds: float, **_: Any) -> None:
+def _after_compiling(event: str, duration_secs: float, **_: Any) -> None:
     """The compiler leaves a gigabyte of freed scraps, in which no large array fits."""
-    if event.endswith("backend_compile_duration") and seconds > 1:
+    if event.endswith("backend_compile_duration") and duration_secs > 1:
         return_freed_memory()
 
 

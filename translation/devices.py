@@ -67,7 +67,8 @@ def check_divides(batch_size: int, count: int, micro_batch: int = 0) -> None:
 def cores_as_devices(count: int) -> list[Any]:
     """CPU devices that each compute on one thread. They have a client of their own, which leaves JAX's as it is."""
     with mock.patch.dict(os.environ, PJRT_NPROC="1"):
-        return xla_client.make_cpu_client(num_devices=count).devices()
+        client: Any = xla_client.make_cpu_client(num_devices=count)
+    return client.devices()
 
 
 def map_step(step: Callable[..., Any], batch_size: int, devices: Sequence[Any] = ()) -> Any:
