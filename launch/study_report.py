@@ -1,6 +1,7 @@
 """A study's results over its seeds, and its `report.html`."""
 
 import collections
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,13 +25,17 @@ def summarise(config: ConfigDict, jobs: Sequence[Mapping[str, Any]]) -> dict[str
         seconds.update(job.get("seconds", {}))
     return {
         "chosen": config.study.chosen,
-        "arms": {name: _arm(seeds) for name, seeds in arms.items()},
+        "arms": {name: _arm(arms[name]) for name in sorted(arms, key=_numbers_in_order)},
         "translators": {name: _mean([job["scores"] for job in seeds]) for name, seeds in translators.items()},
         "backbone": BACKBONE,
         "cwssim": next((job["curve"] for job in jobs if job.get("curve")), []),
         "seeds": list(config.study.seeds),
         "seconds": {stage: round(total, 1) for stage, total in seconds.items()},
     }
+
+
+def _numbers_in_order(name: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), name)
 
 
 def _mean(values: Sequence[Any]) -> Any:

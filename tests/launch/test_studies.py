@@ -52,3 +52,9 @@ def test_seeds_give_a_mean_and_a_spread():
 
     arm = summarise(load_config("rdb_study"), [job(0.4), job(0.6), job(0.8)])["arms"]["a"]
     assert [arm["map50"], arm["spread"]["map50"], *arm["map50_interval"]] == pytest.approx([0.6, 0.2, 0.5, 0.7])
+
+
+def test_arms_come_in_the_order_of_their_numbers():
+    splits = {"test": dict.fromkeys(("map50", "map50_95", "precision", "recall", "f1"), 0.5)}
+    jobs = [{"group": "arms", "name": name, "splits": splits, "resampled": [0.5]} for name in ("a_112", "a_56", "a")]
+    assert list(summarise(load_config("rdb_study"), jobs)["arms"]) == ["a", "a_56", "a_112"]
