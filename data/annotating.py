@@ -98,4 +98,5 @@ def _labelled(frame: Frame, annotation: Annotation, classes: Sequence[str], prob
     mask = images and images.with_name("masks") / frame.path.relative_to(images).with_suffix(".png")
     mask = mask if mask and kept.all() and mask.is_file() else None
     hidden = frozenset(np.flatnonzero(np.array([box.visible for box in annotation.boxes])[kept] <= 0.5).tolist())
-    return replace(frame, labelled=True, boxes=boxes[kept], names=tuple(names), mask_path=mask, mostly_hidden=hidden)
+    frame = replace(frame, labelled=True, uncorrected=annotation.uncorrected)
+    return replace(frame, boxes=boxes[kept], names=tuple(names), mask_path=mask, mostly_hidden=hidden)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -53,8 +54,18 @@ class Dataset:
     def keeping_labels(self, count: int) -> "Dataset":
         """Only `count` of the labelled frames, evenly spaced, keep their labels."""
         kept = {frame.name for frame in self.where(lambda frame: frame.labelled).spread(count)}
-        bare = {"labelled": False, "boxes": np.zeros((0, 4)), "names": (), "mask_path": None}
-        return replace(self, frames=tuple(f if f.name in kept else replace(f, **bare) for f in self.frames))  # type: ignore[arg-type]
+        return self._without_labels(lambda frame: frame.name not in kept)
+
+    def without_uncorrected(self) -> "Dataset":
+        """Pre-labels that no person has touched do not count as labels."""
+        count = sum(frame.uncorrected for frame in self.frames)
+        note = f'has {count} pre-label files that nobody has corrected or marked verified="yes", which are ignored.'
+        noted = replace(self, problems=(*self.problems, Problem(str(self.root), note))) if count else self
+        return noted._without_labels(lambda frame: frame.uncorrected)
+
+    def _without_labels(self, drop: Callable[[Frame], bool]) -> "Dataset":
+        bare: dict[str, Any] = {"labelled": False, "boxes": np.zeros((0, 4)), "names": (), "mask_path": None}
+        return replace(self, frames=tuple(replace(f, **bare, uncorrected=False) if drop(f) else f for f in self.frames))
 
     def thinned(self, count: int) -> "Dataset":
         return replace(self, frames=tuple(self.spread(count)))

@@ -10,7 +10,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -105,7 +105,7 @@ def check_output(out: Path, kind: str, inputs: Iterable[PathLike | None] = ()) -
 def check_replaceable(out: Path, kind: str, inputs: Iterable[PathLike | None] = ()) -> None:
     """Also refuses an earlier result that somebody has edited or added to."""
     stamp = check_output(out, kind, inputs)
-    if "key" in stamp and (edited := sorted(_contents(out).items() - stamp["files"].items())):
+    if "key" in stamp and (edited := sorted(_contents(out, stamp["files"]).items() - stamp["files"].items())):
         raise InputError(f"{out / edited[0][0]} was added or edited since. Move {out} away, or use another folder.")
 
 
@@ -133,7 +133,7 @@ def work_folder(folder: Path, kind: str, inputs: Iterable[PathLike | None] = ())
 def is_fresh(out: Path, key: str) -> bool:
     """Whether `out` is the whole, unchanged result of the inputs and settings that `key` stands for."""
     stamp = read_stamp(out)
-    return stamp.get("key") == key and stamp.get("files") == _contents(out)
+    return stamp.get("key") == key and stamp["files"] == _contents(out, stamp["files"])
 
 
 @contextlib.contextmanager
@@ -154,15 +154,18 @@ def staged(out: Path, kind: str, key: str, inputs: Iterable[PathLike | None] = (
         for entry in list(partial.iterdir()):
             entry.rename(out / entry.name)
         partial.rmdir()
-        write_stamp(out, kind, key=key, files=_contents(out))
+        write_stamp(out, kind, key=key, files=_contents(out, {}))
 
 
-def _contents(folder: Path) -> dict[str, str]:
-    """What tells an edit: the digest of each text file and the size of the others. Ultralytics' caches do not count."""
-    return {
-        path.relative_to(folder).as_posix(): (
-            file_digest(path)[:10] if path.suffix in (".txt", ".yaml", ".json") else str(path.stat().st_size)
-        )
-        for path in list_files(folder)
-        if path.suffix != ".cache"
-    }
+def _contents(folder: Path, stamped: Mapping[str, str]) -> dict[str, str]:
+    """What tells an edit: the digest of each text file and the size of the others. Ultralytics' caches do not count.
+
+    A file that was `stamped` by its size, as XML was up to 0.3.0, is compared by it.
+    """
+    contents = {}
+    for path in list_files(folder):
+        name, size = path.relative_to(folder).as_posix(), str(path.stat().st_size)
+        is_text = path.suffix in (".txt", ".yaml", ".json", ".xml")
+        if path.suffix != ".cache":
+            contents[name] = file_digest(path)[:10] if is_text and stamped.get(name) != size else size
+    return contents

@@ -37,6 +37,7 @@ class Frame:
     names: tuple[str, ...] = ()
     mask_path: Path | None = None
     mostly_hidden: frozenset[int] = frozenset()  # which boxes show at most half of their object, if that is known
+    uncorrected: bool = False  # its labels are a detector's, and no person has changed or verified them
 
     def with_white(self, white: int) -> "Frame":
         """Raises a 16-bit frame's white, to put it on one scale with others from its camera."""

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import yaml
 from lxml import etree
 
 from .errors import Problem
-from .folders import read_json
+from .folders import key_of, read_json
 from .names import name_key
 
 MAX_LABEL_BYTES = 1 << 30
@@ -37,6 +37,7 @@ class Annotation:
     image_hints: tuple[Path, ...]  # paths that resemble the image's, best first
     boxes: list[Box]
     size: tuple[float, float] | None = None  # the image size that the boxes refer to: (1, 1) for YOLO
+    uncorrected: bool = False  # a pre-label of ours, just as it was written
 
 
 @dataclass
@@ -159,7 +160,14 @@ def _read_voc(path: Path, root: Any) -> Annotation:
     width, height = (_number(root.findtext(f"size/{side}") or 0) for side in ("width", "height"))
     # The file's own name comes first: people rename both files and leave the name inside as it was.
     hints = (path, _named_image(path, root.findtext("filename") or path.name))
-    return Annotation(path, hints, boxes, (width, height) if width and height else None)
+    seal = seal_of((box.name, box.xyxy) for box in boxes)
+    uncorrected = root.findtext("source/seal") == seal and root.get("verified") != "yes"
+    return Annotation(path, hints, boxes, (width, height) if width and height else None, uncorrected)
+
+
+def seal_of(boxes: Iterable[tuple[str, Iterable[float]]]) -> str:
+    """Stored in a pre-label file, so that any correction of its names or whole-pixel boxes shows."""
+    return key_of([(name.strip(), list(map(round, xyxy))) for name, xyxy in boxes])
 
 
 def _read_cvat(path: Path, image: Any) -> Annotation:

@@ -11,7 +11,7 @@ from ..data.rendering.layout import resting_outlines
 from ..data.sample import box_sides
 from .accuracy import Detections
 
-_MIN_BOXES = 5
+_MIN_BOXES = 3
 _BOX_PER_DIAMETER = 0.9  # the long side of a part's box, on average over its poses
 _SCALE_MARGIN = 1.3
 _LARGEST_PX = 160  # the largest class is shrunk to this, so that it fits in a tile with room to spare
@@ -35,6 +35,13 @@ class Calibration(NamedTuple):
         wanted = min(_ENLARGED_PX / smallest, _MAX_ZOOM) if smallest < _TOO_SMALL_PX else 1
         zoom = round(float(min(_LARGEST_PX / largest, wanted)), 3)
         return cls(zoom, (max(round(zoom * float(low), 1), 4.0), max(round(zoom * float(high), 1), 4.0)), boxes)
+
+    def widened(self, part_px: tuple[float, float], diameters: Mapping[str, float]) -> "Calibration":
+        """To this range of pixels in the photos too, unless the parts were measured to be of quite another size."""
+        low, high = (length / self.zoom for length in self.part_px)
+        if not (self.boxes and part_px[0] <= np.sqrt(low * high) <= part_px[1]):
+            return self
+        return self.for_range((min(low, part_px[0]), max(high, part_px[1])), diameters)
 
 
 def calibrate(found: Sequence[Detections], diameters: Mapping[str, float], trusted: bool = True) -> Calibration | None:

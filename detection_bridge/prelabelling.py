@@ -9,7 +9,7 @@ from ..data.dataset import Dataset, write_classes, write_sample
 from ..data.folders import check_replaceable, file_digest, is_fresh, key_of, read_json, staged, write_json
 from ..data.frames import Frame
 from ..data.rendering.backdrops import MAX_PHOTOS
-from ..data.sample import Sample
+from ..data.sample import Sample, box_sides
 from .accuracy import Detections
 from .calibration import Calibration, calibrate
 from .verdicts import Verdict, are_trusted, fused, judge
@@ -19,6 +19,7 @@ _MAX_UNLABELLED = 300
 _SCALE_PROBES = 12
 _VIEWS = (0.8, 1, 1.25, 1.6)  # sizes at which each photo is looked at
 _MAX_VIEW_PIXELS = 6e6
+_TINY_PX, _MAX_DOUBLED_PIXELS = 24, 3.2e6
 _FAINTEST = 0.01
 
 
@@ -32,6 +33,7 @@ def prelabel(
     measure: bool,
     sure: float,
     doubtful: float,
+    safe_px: tuple[float, float] | None = None,
 ) -> Calibration:
     """Writes the photos to `out` at the working scale, with model-labelled boxes where they had none of their own.
 
@@ -43,20 +45,24 @@ def prelabel(
     Args:
         diameters: the size of each class, where a typical one's is 1.
         assumed: the calibration that stands unless `measure` is set and there are boxes to measure.
+        safe_px: sizes that boxes which are not trusted may not rule out, as they may all be clutter.
     """
-    key = key_of(model and file_digest(model), photos.key, dict(diameters), assumed, measure, sure, doubtful, _VIEWS)
+    settings = dict(diameters), assumed, measure, sure, doubtful, _VIEWS, *filter(None, [safe_px])
+    key = key_of(model and file_digest(model), photos.key, *settings)
     if not is_fresh(out, key):
         check_replaceable(out, "photos", [photos.root])  # before the detector's minutes of work
         own = [frame for frame in photos.frames if frame.labelled]
         others = photos.unlabelled().spread(_MAX_UNLABELLED if model else MAX_PHOTOS)
         verdicts = ask(model, photos.unlabelled(), sure, doubtful, measure and not assumed.boxes) if model else {}
         verdicts = {name: verdict for name, verdict in verdicts.items() if len(verdict.labels.boxes)}
-        if not (trusted := are_trusted(verdicts.values())):
+        if not (trusted := not verdicts or are_trusted(verdicts.values(), len(diameters))):
             verdicts = {name: verdict.cautious() for name, verdict in verdicts.items()}
         labels = [Detections(frame.boxes, np.array(frame.names), np.ones(len(frame.names))) for frame in own]
         guesses = [verdict.labels for verdict in verdicts.values()]
-        measured = calibrate(labels + guesses * trusted, diameters) or calibrate(guesses, diameters, trusted)
-        calibration = measured if measure and measured else assumed
+        sound = calibrate(labels + guesses * trusted, diameters)
+        calibration = (sound or calibrate(guesses, diameters, trusted) or assumed) if measure else assumed
+        if safe_px and not sound:
+            calibration = calibration.widened(safe_px, diameters)
         with staged(out, "photos", key, inputs=[photos.root]) as partial:
             for frame in [*own, *others]:
                 sample = _relabelled(frame, verdicts.get(frame.name)).zoomed(calibration.zoom)
@@ -74,14 +80,27 @@ def prelabel(
 
 def ask(model: Path, photos: Dataset, sure: float, doubtful: float, find_zoom: bool = False) -> dict[str, Verdict]:
     """What the detector makes of the photos, by name. It sees each at several sizes, which beats any one of them."""
-    frames = photos.spread(_MAX_UNLABELLED)
+    frames, probes = photos.spread(_MAX_UNLABELLED), photos.spread(_SCALE_PROBES)
     if not frames:
         return {}
     with open_detector(model) as detector:
-        zoom = _best_zoom(detector, photos.spread(_SCALE_PROBES), sure) if find_zoom else detector.zoom
-        found = [_at_several_sizes(detector, frame.load(), zoom) for frame in frames]
-    verdicts = judge(found, [frame.size for frame in frames], zoom, len(detector.classes), sure, doubtful)
+
+        def look(frames: list[Frame], zoom: float) -> list[Verdict]:
+            found = [_at_several_sizes(detector, frame.load(), zoom) for frame in frames]
+            return judge(found, [frame.size for frame in frames], zoom, sure, doubtful)
+
+        zoom, classes = _best_zoom(detector, probes, sure) if find_zoom else detector.zoom, len(detector.classes)
+        verdicts = look(frames, zoom)
+        may_be_tiny = find_zoom and zoom == 1 and all(np.prod(frame.size) <= _MAX_DOUBLED_PIXELS for frame in frames)
+        if may_be_tiny and not are_trusted(verdicts, classes) and _show_tiny_parts(look(probes, 2), classes):
+            verdicts = look(frames, 2)
     return {frame.name: verdict for frame, verdict in zip(frames, verdicts, strict=True)}
+
+
+def _show_tiny_parts(verdicts: list[Verdict], classes: int) -> bool:
+    """Enlarged, clutter gives more boxes just as tiny parts do. Only their certainty tells the two apart."""
+    boxes = np.concatenate([verdict.labels.boxes for verdict in verdicts])
+    return are_trusted(verdicts, classes) and bool(np.median(box_sides(boxes).max(axis=1)) < _TINY_PX)
 
 
 def _at_several_sizes(detector: Detector, photo: Sample, zoom: float) -> Detections:

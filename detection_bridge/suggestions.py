@@ -10,6 +10,7 @@ from lxml.builder import E
 from ..data.dataset import Dataset
 from ..data.folders import file_digest, is_fresh, key_of, read_json, staged, write_json
 from ..data.frames import Frame
+from ..data.label_formats import seal_of
 from .accuracy import Detections
 from .prelabelling import ask
 from .verdicts import Verdict
@@ -27,10 +28,15 @@ def suggest(model: Path, photos: Dataset, out: Path, sure: float, doubtful: floa
                 file = partial / f"{name}.xml"
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(_voc(frames[name], verdict.labels))
-            write_json(
-                partial / "label_next.json", [name + frames[name].path.suffix for name in _least_sure_first(verdicts)]
-            )
+            paths = [_path_from(photos.root, frames[name]) for name in _least_sure_first(verdicts)]
+            write_json(partial / "label_next.json", paths)
     return read_json(out / "label_next.json")
+
+
+def _path_from(root: Path, frame: Frame) -> str:
+    """Photos that `--images` names lie outside the root."""
+    inside = root in frame.path.parents
+    return frame.path.relative_to(root).as_posix() if inside else frame.name + frame.path.suffix
 
 
 def _least_sure_first(verdicts: Mapping[str, Verdict]) -> list[str]:
@@ -53,7 +59,8 @@ def _voc(frame: Frame, found: Detections) -> bytes:
         for name, box in zip(found.names, found.boxes, strict=True)
     ]
     size = E.size(E.width(str(frame.size[0])), E.height(str(frame.size[1])), E.depth("3"))
-    source = E.source(E.database("cad2real"), E.annotation("model-labelled"))
+    seal = E.seal(seal_of(zip(found.names.tolist(), found.boxes.tolist(), strict=True)))
+    source = E.source(E.database("cad2real"), E.annotation("model-labelled"), seal)
     return etree.tostring(
         E.annotation(E.filename(frame.path.name), source, size, *objects, verified="no"), pretty_print=True
     )

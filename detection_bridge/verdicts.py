@@ -12,7 +12,7 @@ _SAME_IOU = 0.55
 _RIM_PX = 2
 _USUAL_PX = 32  # the side of a box at which the thresholds hold as given
 _CERTAIN = 0.6  # clutter hardly ever scores this at every size
-_MIN_CERTAIN, _MIN_CERTAIN_SHARE = 3, 0.05
+_MIN_CERTAIN, _MIN_CERTAIN_SHARE, _MIN_CERTAIN_A_PHOTO = 3, 0.05, 0.1
 _TRUSTED_SHARE = 0.25  # of the labels that are certain
 
 
@@ -26,10 +26,15 @@ class Verdict(NamedTuple):
         return Verdict(self.labels.above(_CERTAIN), _joined([demoted, self.doubts]))
 
 
-def are_trusted(verdicts: Iterable[Verdict]) -> bool:
-    """Whether the labels are fit to train on. Among much clutter, a young detector is certain of few of its boxes."""
-    scores = np.concatenate([[], *(verdict.labels.scores for verdict in verdicts)])
-    return bool((scores >= _CERTAIN).sum() >= _TRUSTED_SHARE * len(scores))
+def are_trusted(verdicts: Iterable[Verdict], classes: int) -> bool:
+    """Whether there are labels, and they are fit to train on.
+
+    Among much clutter, a young detector is certain of few of its boxes. And if most of the `classes` have no certain
+    box, it may be blind to them, and would learn them as background.
+    """
+    labels = [verdict.labels for verdict in verdicts]
+    certain = [name for found in labels for name in found.above(_CERTAIN).names]
+    return 2 * len(set(certain)) >= classes and len(certain) >= _TRUSTED_SHARE * sum(len(f.scores) for f in labels)
 
 
 def _joined(found: Sequence[Detections]) -> Detections:
@@ -56,23 +61,18 @@ def fused(views: Sequence[Detections]) -> Detections:
 
 
 def judge(
-    found: Sequence[Detections],
-    sizes: Sequence[tuple[int, int]],
-    zoom: float,
-    classes: int,
-    sure: float,
-    doubtful: float,
+    found: Sequence[Detections], sizes: Sequence[tuple[int, int]], zoom: float, sure: float, doubtful: float
 ) -> list[Verdict]:
     """Sorts each photo's boxes into labels, doubts and background. `zoom` is the scale at which the detector saw them.
 
     Both thresholds rise with a box's size: a small part is hard to be sure of, but a large one is not, so a large
     box with a middling score is clutter, and is worth keeping as background. No box is believed if hardly any is
-    certain, as the photos may show no parts; or if most of the `classes` have none, as they would become background.
+    certain, as the photos may show no parts.
     """
     every = _joined(found)
-    certain = len(every.above(_CERTAIN).scores)
-    believed = certain >= max(_MIN_CERTAIN, _MIN_CERTAIN_SHARE * len(every.above(sure).scores))
-    believed &= 2 * len(set(every.above(_CERTAIN).names)) >= classes
+    believed = len(every.above(_CERTAIN).scores) >= max(
+        _MIN_CERTAIN, _MIN_CERTAIN_SHARE * len(every.above(sure).scores), _MIN_CERTAIN_A_PHOTO * len(found)
+    )
     # A class that the detector is never sure of must not be taught as background for that.
     rank = len(found) // 10
     skill = {name: every.scores[every.names == name] for name in set(every.names)}
@@ -95,7 +95,7 @@ def _covered(boxes: np.ndarray, by: np.ndarray) -> np.ndarray:
 
 
 def _without_repeats(found: Detections) -> Detections:
-    """Of two boxes of one class, one inside the other, only the surer stays: both show the same part."""
-    inside = _covered(found.boxes, found.boxes)
-    same = (inside | inside.T) & (found.names[:, None] == found.names) | (inside & inside.T)
+    """Of two boxes of one class, one inside the other, only the surer stays, unless both are certain."""
+    inside, unsure = _covered(found.boxes, found.boxes), found.scores[:, None] < _CERTAIN
+    same = (inside | inside.T) & (found.names[:, None] == found.names) & unsure | (inside & inside.T)
     return found.select(~np.tril(same, -1).any(axis=1))

@@ -107,6 +107,11 @@ def _shows_parts(photos: Dataset) -> bool:
     return any(frame.names for frame in photos.frames)
 
 
+def _worth(photos: Dataset) -> int:
+    """Their number, in which those of no parts count for no more than the others."""
+    return min(len(photos.frames), 2 * sum(bool(frame.names) for frame in photos.frames))
+
+
 class _Chain:
     def __init__(self, config: ConfigDict, inputs: Inputs, workdir: Path) -> None:
         self.config, self.inputs, self.workdir, self.clock = config, inputs, workdir, Clock(workdir / ".seconds.json")
@@ -118,17 +123,17 @@ class _Chain:
         data, trainings = None, []
         for number in range(1, config.rounds + 1):
             log.info("Round %d of %d", number, config.rounds)
-            folder, is_last = self.workdir / f"round-{number}", number == config.rounds
+            folder = self.workdir / f"round-{number}"
             data = Round(config, inputs, folder, self.clock, data, detectors[config.chosen])
             sources = self._sources(data)
-            if is_last:
+            if data.is_last:
                 translator = data.translator(config)
                 translated = data.translate(translator, "translated")
                 sources["translated"] = [Source(translated)]
                 if any("composited" in config.arms[arm] for arm in detectors):
                     sources["composited"] = [Source(data.composite(translated, "composited"))]
             detectors = self._train_arms(
-                data, sources, detectors, (config.detector if is_last else config.scout).updates
+                data, sources, detectors, (config.detector if data.is_last else config.scout).updates
             )
             trainings.append(folders.read_json(folder / f"detector-{config.chosen}" / "results.json"))
         assert data
@@ -169,12 +174,12 @@ class _Chain:
         shares, renders = self.config.shares, [Source(data.renders)]
         labelled, guessed, own = [], data.prelabelled, 0.0
         if _shows_parts(data.labelled):
-            own = min(shares.each_labelled * len(data.labelled.frames), shares.labelled)
+            own = min(shares.each_labelled * _worth(data.labelled), shares.labelled)
             labelled = [Source(data.labelled, own)]
         else:  # the user's photos of no parts, if any, join the others
             names = {frame.name for frame in (*guessed.frames, *data.labelled.frames)}
             guessed = data.photos.where(lambda frame: frame.name in names)
-        theirs = min(shares.each_labelled * len(guessed.frames), shares.prelabelled) * (1 - own)
+        theirs = min(shares.each_labelled * _worth(guessed), shares.prelabelled) * (1 - own)
         photos = labelled + [Source(guessed, theirs)] * _shows_parts(guessed)
         sources = {"renders": renders, "translated": renders, "labelled": labelled, "photos": photos}
         return {name: parts for name, parts in sources.items() if parts}

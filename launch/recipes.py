@@ -40,8 +40,12 @@ def recipe_names() -> list[str]:
 def load_config(recipe: str | Path | ConfigDict = "default", overrides: Mapping[str, Any] | None = None) -> ConfigDict:
     """A locked copy of the config. `overrides` maps dotted fields to values, or to their text as on a command line."""
     given = _recipe(recipe).to_dict()
-    config = ConfigDict(_filled(given, _base(given).to_dict())).lock()
-    if "mirror" not in given.get("detector", {}) or "detector.train.fliplr" in (overrides or {}):
+    base, detector = _base(given).to_dict(), given.get("detector", {})
+    filled = _filled(given, base)
+    needed = {name: base["detector"]["train"][name] for name in ("model", "imgsz", "batch")}
+    filled["detector"]["train"] = needed | filled["detector"]["train"]
+    config = ConfigDict(filled).lock()
+    if ("train" in detector and "mirror" not in detector) or "detector.train.fliplr" in (overrides or {}):
         config.detector.mirror = False  # then `fliplr` stands as the user gave it
     for name, value in (overrides or {}).items():
         fields = flattened(config)

@@ -59,6 +59,7 @@ class Round:
         """Prepares the photos. `scout` is the detector of the round `before`, which pre-labels them."""
         self.config, self.inputs, self.folder, self.clock = config, inputs, folder, clock
         self.number: int = before.number + 1 if before else 1
+        self.is_last = self.number == config.rounds
         self.paired = config.method == "paired"
         self.chooses_scale = bool(inputs.cad) and not self.paired
         assumed = (
@@ -79,6 +80,7 @@ class Round:
                 measure=config.scout.measures_size and self.chooses_scale,
                 sure=config.scout.sure,
                 doubtful=config.scout.doubtful,
+                safe_px=config.render.part_px if self.is_last and scout else None,
             )
         self.photos = read_dataset(folder / "photos")
         facts = folders.read_json(folder / "photos/photos.json")
@@ -95,8 +97,11 @@ class Round:
 
     @functools.cached_property
     def elevation(self) -> tuple[float, float]:
-        frames, within = self.photos.frames, self.config.render.elevation
-        if not (self.chooses_scale and self.config.scout.measures_tilt):
+        """Boxes that are not trusted may guide a scout, but not the last round."""
+        sound = {frame.name for frame in (*self.labelled.frames, *self.prelabelled.frames)}
+        frames = [frame for frame in self.photos.frames if frame.name in sound or not self.is_last]
+        within = self.config.render.elevation
+        if not (frames and self.chooses_scale and self.config.scout.measures_tilt):
             return within
         boxes, names = np.concatenate([frame.boxes for frame in frames]), [name for f in frames for name in f.names]
         return measure_elevation(boxes, names, self.inputs.parts, within)

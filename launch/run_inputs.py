@@ -47,7 +47,7 @@ def read_inputs(
         diameters, problems, key = dict.fromkeys(renders.classes, 1.0), renders.problems, renders.key
     else:
         raise InputError("Give either --cad, the parts' CAD files, or --source, labelled renders of them.")
-    photos = as_dataset(real, images).checked().with_classes(list(diameters), for_training=True)
+    photos = as_dataset(real, images).checked().without_uncorrected().with_classes(list(diameters), for_training=True)
     if cad and config.method == "paired":
         key = folders.key_of(key, list(map(folders.file_digest, scene_files(photos.root))))
     held_out = read_test_set(test, list(diameters), [photos, *filter(None, [renders])], images) if test else None

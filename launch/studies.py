@@ -189,7 +189,11 @@ class _Grid:
     def _accuracy(self, model: Path) -> dict[str, Any]:
         found = {name: find_all(model, split) for name, split in self.splits.items()}
         scores = {name: evaluate(found[name], split.frames) for name, split in self.splits.items()}
-        return {"splits": scores, "resampled": resampled_map50(found["test"], self.splits["test"].frames).tolist()}
+        return {
+            "splits": scores,
+            "resampled": resampled_map50(found["test"], self.splits["test"].frames).tolist(),
+            "started_from": folders.read_json(model.with_name("results.json"))["started_from"],
+        }
 
 
 def _translator(data: Round, config: ConfigDict) -> Path:

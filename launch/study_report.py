@@ -27,6 +27,7 @@ def summarise(config: ConfigDict, jobs: Sequence[Mapping[str, Any]]) -> dict[str
         "chosen": config.study.chosen,
         "arms": {name: _arm(arms[name]) for name in sorted(arms, key=_numbers_in_order)},
         "translators": {name: _mean([job["scores"] for job in seeds]) for name, seeds in translators.items()},
+        "started_from": sorted({job["started_from"] for job in jobs if "started_from" in job}),
         "backbone": BACKBONE,
         "cwssim": next((job["curve"] for job in jobs if job.get("curve")), []),
         "seeds": list(config.study.seeds),

@@ -1,6 +1,6 @@
 import pytest
 from cad2real.data import InputError
-from cad2real.data.folders import STAMP, is_fresh, staged, work_folder
+from cad2real.data.folders import STAMP, is_fresh, staged, work_folder, write_stamp
 
 
 def write(out, key, name="a.txt", inputs=()):
@@ -32,6 +32,20 @@ def test_what_a_user_put_there_is_never_replaced(tmp_path, earlier):
     with pytest.raises(InputError, match=r"other things|added or edited"):
         write(tmp_path, "two")
     assert (tmp_path / "a.txt").read_text() == "own"
+
+
+def test_an_edit_of_xml_that_keeps_its_size_is_noticed(tmp_path):
+    write(tmp_path, "one", "a.xml")
+    (tmp_path / "a.xml").write_text("own")
+    with pytest.raises(InputError, match="added or edited"):
+        write(tmp_path, "two")
+
+
+def test_xml_that_an_earlier_release_stamped_by_its_size_is_still_fresh(tmp_path):
+    (tmp_path / "a.xml").write_text("one")
+    write_stamp(tmp_path, "test", key="one", files={"a.xml": "3"})
+    assert is_fresh(tmp_path, "one")
+    write(tmp_path, "two")
 
 
 def test_nothing_is_written_in_an_input_even_through_a_link(tmp_path):

@@ -36,6 +36,12 @@ def test_fields_that_a_config_leaves_out_take_their_methods_defaults():
     )
 
 
+def test_a_config_may_give_some_of_ultralytics_settings_or_none():
+    some, none = (load_config(ConfigDict({"detector": d})).detector for d in ({"train": {"lr0": 0.1}}, {"updates": 9}))
+    assert (some.train.lr0, some.train.imgsz, "optimizer" in some.train, some.mirror) == (0.1, 384, False, False)
+    assert (none.train.optimizer, none.mirror) == ("Muon", True)
+
+
 def test_a_config_file_is_loaded_and_its_misspelt_field_named(tmp_path):
     source = "from cad2real.configs import default\ndef get_config():\n c = default.get_config()\n c.{} = 3\n return c"
     (tmp_path / "good.py").write_text(source.format("steps"))

@@ -35,3 +35,13 @@ def test_photos_get_a_share_by_their_number_and_none_if_their_boxes_are_unsure(
     data = Round(config, inputs, tmp_path / "round", Clock(), None, tmp_path / "scout.pt")
     photos = _Chain(config, inputs, tmp_path)._sources(data).get("photos", [])
     assert [(len(source.images.frames), round(source.share, 3)) for source in photos] == expected
+
+
+def test_photos_of_no_parts_do_not_swell_the_share_of_a_labelled_one(renders, tiny, tmp_path):
+    config = tiny()
+    inputs = read_inputs(None, renders, renders, None, None, config)
+    first, *others = inputs.photos.frames
+    empty = (replace(frame, boxes=np.zeros((0, 4)), names=(), mask_path=None) for frame in others)
+    inputs = replace(inputs, photos=replace(inputs.photos, frames=(first, *empty)))
+    (photos,) = _Chain(config, inputs, tmp_path)._sources(Round(config, inputs, tmp_path / "round", Clock()))["photos"]
+    assert (len(photos.images.frames), photos.share) == (6, 0.1)

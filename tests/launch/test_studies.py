@@ -22,6 +22,7 @@ def test_a_study_is_split_resumed_and_reported_with_equal_updates(cad, renders, 
     assert results["arms"]["mixed"]["images"] == arms["mixed"]
     assert list(results["arms"]["mixed"]["map50_by_split"]) == ["train", "val", "test"]
     assert results["translators"]["ours"]["ssim"] > 0.9 > results["translators"]["idle"]["ssim"]
+    assert results["started_from"] == ["scratch"]
     assert "&lt;real&gt;" in (tmp_path / "report.html").read_text()
 
 
