@@ -32,6 +32,7 @@ from .scoring import ON_SETS, score
 
 _OUTPUTS = ("detector.pt", "dataset/data.yaml", "report.html", "results.json")
 _SUGGESTED = 10
+_SAFE_SHARE = 0.5
 log = logging.getLogger(__name__)
 
 
@@ -181,6 +182,9 @@ class _Chain:
             guessed = data.photos.where(lambda frame: frame.name in names)
         theirs = min(shares.each_labelled * _worth(guessed), shares.prelabelled) * (1 - own)
         photos = labelled + [Source(guessed, theirs)] * _shows_parts(guessed)
+        if data.is_last and data.chooses_scale and not (data.trusted or photos):
+            # The photos may show no parts, and then their clutter must not be all that the detector knows.
+            renders.append(Source(data.first.renders, _SAFE_SHARE))
         sources = {"renders": renders, "translated": renders, "labelled": labelled, "photos": photos}
         return {name: parts for name, parts in sources.items() if parts}
 

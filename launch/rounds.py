@@ -59,6 +59,7 @@ class Round:
         """Prepares the photos. `scout` is the detector of the round `before`, which pre-labels them."""
         self.config, self.inputs, self.folder, self.clock = config, inputs, folder, clock
         self.number: int = before.number + 1 if before else 1
+        self.first: Round = before.first if before else self
         self.is_last = self.number == config.rounds
         self.paired = config.method == "paired"
         self.chooses_scale = bool(inputs.cad) and not self.paired
@@ -84,10 +85,10 @@ class Round:
             )
         self.photos = read_dataset(folder / "photos")
         facts = folders.read_json(folder / "photos/photos.json")
-        guessed, trusted = set(facts["model_labelled"]), facts.get("trusted", True)
+        guessed, self.trusted = set(facts["model_labelled"]), facts.get("trusted", True)
         self.labelled = self.photos.where(lambda frame: frame.labelled and frame.name not in guessed)
-        self.prelabelled = self.photos.where(lambda frame: trusted and frame.name in guessed)
-        if not trusted:
+        self.prelabelled = self.photos.where(lambda frame: self.trusted and frame.name in guessed)
+        if not self.trusted:
             log.info("  The detector is certain of few of its boxes, so the photos serve only as backdrops.")
 
     def _alone(self, name: str) -> filelock.BaseFileLock:

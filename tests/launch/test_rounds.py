@@ -12,16 +12,8 @@ from cad2real.launch.rounds import Clock, Round
 from cad2real.launch.run_inputs import read_inputs
 
 
-@pytest.mark.parametrize(
-    ("labelled", "unsure", "expected"),
-    [(0, 0, [(6, 0.3)]), (2, 0, [(2, 0.1), (4, 0.18)]), (6, 0, [(6, 0.3)]), (0, 9, []), (2, 9, [(2, 0.1)])],
-)
-def test_photos_get_a_share_by_their_number_and_none_if_their_boxes_are_unsure(
-    renders, tiny, tmp_path, monkeypatch, labelled, unsure, expected
-):
-    config = tiny()
-    inputs = read_inputs(None, renders, renders, None, None, config)
-    inputs = replace(inputs, photos=inputs.photos.keeping_labels(labelled))
+def scout_of(inputs, unsure, tmp_path, monkeypatch):
+    """On every photo it is certain of two boxes."""
     corners = 4 + 14.0 * np.argwhere(np.ones((4, 4)))[: 2 + unsure]
     names = np.resize(list(inputs.diameters), len(corners))
     found = Detections(np.hstack([corners, corners + 10]), names, np.array([0.9] * 2 + [0.5] * unsure))
@@ -32,7 +24,20 @@ def test_photos_get_a_share_by_their_number_and_none_if_their_boxes_are_unsure(
     scout.zoom, scout.classes = 1.0, list(inputs.diameters)
     monkeypatch.setattr(prelabelling, "open_detector", lambda _: contextlib.nullcontext(scout))
     (tmp_path / "scout.pt").touch()
-    data = Round(config, inputs, tmp_path / "round", Clock(), None, tmp_path / "scout.pt")
+    return tmp_path / "scout.pt"
+
+
+@pytest.mark.parametrize(
+    ("labelled", "unsure", "expected"),
+    [(0, 0, [(6, 0.3)]), (2, 0, [(2, 0.1), (4, 0.18)]), (6, 0, [(6, 0.3)]), (0, 9, []), (2, 9, [(2, 0.1)])],
+)
+def test_photos_get_a_share_by_their_number_and_none_if_their_boxes_are_unsure(
+    renders, tiny, tmp_path, monkeypatch, labelled, unsure, expected
+):
+    config = tiny()
+    inputs = read_inputs(None, renders, renders, None, None, config)
+    inputs = replace(inputs, photos=inputs.photos.keeping_labels(labelled))
+    data = Round(config, inputs, tmp_path / "round", Clock(), None, scout_of(inputs, unsure, tmp_path, monkeypatch))
     photos = _Chain(config, inputs, tmp_path)._sources(data).get("photos", [])
     assert [(len(source.images.frames), round(source.share, 3)) for source in photos] == expected
 
@@ -45,3 +50,15 @@ def test_photos_of_no_parts_do_not_swell_the_share_of_a_labelled_one(renders, ti
     inputs = replace(inputs, photos=replace(inputs.photos, frames=(first, *empty)))
     (photos,) = _Chain(config, inputs, tmp_path)._sources(Round(config, inputs, tmp_path / "round", Clock()))["photos"]
     assert (len(photos.images.frames), photos.share) == (6, 0.1)
+
+
+@pytest.mark.parametrize(("unsure", "expected"), [(0, [("2", 0)]), (9, [("2", 0), ("1", 0.5)])])
+def test_a_last_round_that_distrusts_the_photos_takes_up_the_first_rounds_renders(
+    cad, photos, tiny, tmp_path, monkeypatch, unsure, expected
+):
+    config = tiny(render__count=2)
+    inputs = read_inputs(cad, None, photos, None, None, config)
+    first = Round(config, inputs, tmp_path / "1", Clock())
+    last = Round(config, inputs, tmp_path / "2", Clock(), first, scout_of(inputs, unsure, tmp_path, monkeypatch))
+    renders = _Chain(config, inputs, tmp_path)._sources(last)["renders"]
+    assert [(source.images.root.parent.name, source.share) for source in renders] == expected
