@@ -160,8 +160,8 @@ def _read_voc(path: Path, root: Any) -> Annotation:
     width, height = (_number(root.findtext(f"size/{side}") or 0) for side in ("width", "height"))
     # The file's own name comes first: people rename both files and leave the name inside as it was.
     hints = (path, _named_image(path, root.findtext("filename") or path.name))
-    seal = seal_of((box.name, box.xyxy) for box in boxes)
-    uncorrected = root.findtext("source/seal") == seal and root.get("verified") != "yes"
+    seal = root.get("verified") != "yes" and root.findtext("source/seal")
+    uncorrected = bool(seal) and seal == seal_of((box.name, box.xyxy) for box in boxes)
     return Annotation(path, hints, boxes, (width, height) if width and height else None, uncorrected)
 
 

@@ -104,10 +104,6 @@ def train_detector(data: Round, sources: Sequence[Source], out: Path, **changes:
     return out / "detector.pt"
 
 
-def _shows_parts(photos: Dataset) -> bool:
-    return any(frame.names for frame in photos.frames)
-
-
 def _worth(photos: Dataset) -> int:
     """Their number, in which those of no parts count for no more than the others."""
     return min(len(photos.frames), 2 * sum(bool(frame.names) for frame in photos.frames))
@@ -174,14 +170,14 @@ class _Chain:
         """Until there are translations, the renders stand in for them."""
         shares, renders = self.config.shares, [Source(data.renders)]
         labelled, guessed, own = [], data.prelabelled, 0.0
-        if _shows_parts(data.labelled):
-            own = min(shares.each_labelled * _worth(data.labelled), shares.labelled)
+        if worth := _worth(data.labelled):
+            own = min(shares.each_labelled * worth, shares.labelled)
             labelled = [Source(data.labelled, own)]
         else:  # the user's photos of no parts, if any, join the others
             names = {frame.name for frame in (*guessed.frames, *data.labelled.frames)}
             guessed = data.photos.where(lambda frame: frame.name in names)
         theirs = min(shares.each_labelled * _worth(guessed), shares.prelabelled) * (1 - own)
-        photos = labelled + [Source(guessed, theirs)] * _shows_parts(guessed)
+        photos = labelled + ([Source(guessed, theirs)] if _worth(guessed) else [])
         if data.is_last and data.chooses_scale and not (data.trusted or photos):
             # The photos may show no parts, and then their clutter must not be all that the detector knows.
             renders.append(Source(data.first.renders, _SAFE_SHARE))
