@@ -21,10 +21,10 @@ import tensorflow_datasets as tfds
 from etils import epath
 from tensorflow_datasets.core.dataset_builder import ShardBasedBuilder
 
+from .formats.images import encode
 from .frames import Frame
-from .images import encode
-from .pairs import Pair
-from .regions import Regions
+from .paired.pairs import Pair
+from .paired.regions import Regions
 from .sample import Sample
 
 _FOCUS_POINTS = 32

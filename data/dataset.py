@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from . import images as image_files
-from .annotating import annotate
 from .errors import InputError, Problem, raise_if_fatal
 from .folders import PathLike, input_root, key_of, list_files
+from .formats import images as image_files
+from .formats.annotating import annotate
+from .formats.labels import read_labels
 from .frames import Frame, picture_files, read_frames
-from .label_formats import read_labels
 from .names import distinct_classes, name_key
 from .sample import Sample, box_sides
 from .shards import Shard

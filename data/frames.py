@@ -10,9 +10,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from . import images as image_files
 from .errors import InputError, Problem
 from .folders import file_digest
+from .formats import images as image_files
 from .sample import Sample
 
 _UNREAD = frozenset({".heic", ".heif", ".dng"})
@@ -35,6 +35,7 @@ class Frame:
     labelled: bool = False  # a labelled frame with no boxes shows no parts; an unlabelled one may show any
     boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
     names: tuple[str, ...] = ()
+    ignored: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))  # regions, as in `Sample`
     mask_path: Path | None = None
     mostly_hidden: frozenset[int] = frozenset()  # which boxes show at most half of their object, if that is known
     uncorrected: bool = False  # its labels are a detector's, and no person has changed or verified them
@@ -50,7 +51,7 @@ class Frame:
         mask = image_files.read_mask(self.mask_path) if self.mask_path else None
         # Masks from other tools may number something else than the label file's rows.
         fits = mask is not None and mask.shape == image.shape[:2] and mask.max() == len(self.names)
-        return Sample(image, self.boxes, self.names, mask if fits else None)
+        return Sample(image, self.boxes, self.names, mask if fits else None, self.ignored)
 
 
 def picture_files(root: Path, files: list[Path]) -> list[Path]:

@@ -8,16 +8,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import joblib
 
-T = TypeVar("T")
-R = TypeVar("R")
 _MXFAST, _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = 1, -1, -4, -8  # from glibc's malloc.h
 
 
-def read_ahead(function: Callable[[T], R], items: Iterable[T], depth: int = 0) -> Iterator[R]:
+def read_ahead[T, R](function: Callable[[T], R], items: Iterable[T], depth: int = 0) -> Iterator[R]:
     """`map` on a thread for each core, which runs `depth` items, or two a core, ahead of whoever takes the results."""
     pending, cores = collections.deque[Future[R]](), joblib.cpu_count()
     with ThreadPoolExecutor(cores) as pool:

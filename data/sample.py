@@ -15,6 +15,8 @@ class Sample:
     boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))  # (n, 4) left, top, right, bottom in pixels
     names: tuple[str, ...] = ()  # the class of each box
     mask: np.ndarray | None = None  # (height, width); k marks the part in boxes[k - 1], and 0 none
+    # (m, 4) ignore regions: boxes in which what is not labelled counts neither as a part nor as background
+    ignored: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
 
     @property
     def size(self) -> tuple[int, int]:
@@ -24,13 +26,17 @@ class Sample:
         """Keeps the labels where `keep` is true."""
         names = tuple(name for name, kept in zip(self.names, keep, strict=True) if kept)
         renumbered = np.concatenate([[0], np.cumsum(keep) * keep]).astype(np.uint16)
-        return Sample(self.image, self.boxes[keep], names, None if self.mask is None else renumbered[self.mask])
+        mask = None if self.mask is None else renumbered[self.mask]
+        return replace(self, boxes=self.boxes[keep], names=names, mask=mask)
 
     def crop(self, left: int, top: int, width: int, height: int) -> "Sample":
         window = np.s_[top : top + height, left : left + width]
         image = self.image[window]
-        boxes = np.clip(self.boxes - [left, top, left, top], 0, image.shape[1::-1] * 2)
-        cropped = Sample(image, boxes, self.names, None if self.mask is None else self.mask[window])
+        boxes, ignored = (
+            np.clip(b - [left, top, left, top], 0, image.shape[1::-1] * 2) for b in (self.boxes, self.ignored)
+        )
+        mask = None if self.mask is None else self.mask[window]
+        cropped = Sample(image, boxes, self.names, mask, ignored[box_areas(ignored) > 0])
         return cropped.select(box_areas(boxes) > _MIN_SHARE_OF_BOX * box_areas(self.boxes))
 
     def padded(self, width: int, height: int) -> "Sample":
@@ -49,15 +55,16 @@ class Sample:
         if (width, height) == self.size:
             return self
         image = cv2.resize(self.image, (width, height), interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
-        boxes = self.boxes * np.tile(np.divide((width, height), self.size), 2)
-        if self.mask is None:
-            return Sample(image, boxes, self.names)
-        mask = cv2.resize(self.mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-        return Sample(image, boxes, self.names, mask)
+        scale, nearest = np.tile(np.divide((width, height), self.size), 2), cv2.INTER_NEAREST_EXACT
+        mask = None if self.mask is None else cv2.resize(self.mask, (width, height), interpolation=nearest)
+        return Sample(image, self.boxes * scale, self.names, mask, self.ignored * scale)
 
     def mirrored(self) -> "Sample":
-        boxes = self.boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [self.size[0], 0, self.size[0], 0]
-        return Sample(self.image[:, ::-1], boxes, self.names, None if self.mask is None else self.mask[:, ::-1])
+        boxes, ignored = (
+            b[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [self.size[0], 0, self.size[0], 0] for b in (self.boxes, self.ignored)
+        )
+        mask = None if self.mask is None else self.mask[:, ::-1]
+        return Sample(self.image[:, ::-1], boxes, self.names, mask, ignored)
 
     def upside_down(self) -> "Sample":
         boxes = np.tile(self.size, 2) - self.boxes[:, [2, 3, 0, 1]]

@@ -1,10 +1,10 @@
 from .benchmarks.comparison import bench as bench
-from .chain import run as run
-from .inspection import inspect as inspect
+from .pipeline.chain import run as run
 from .recipes import detector_options as detector_options
 from .recipes import load_config as load_config
-from .scoring import score as score
-from .stand_ins import demo as demo
-from .studies import study as study
-from .translating import translate as translate
-from .translator_training import train as train
+from .stages.inspection import inspect as inspect
+from .stages.scoring import score as score
+from .stages.translating import translate as translate
+from .stages.translator_training import train as train
+from .stand_ins.demonstration import demo as demo
+from .studies.grid import study as study

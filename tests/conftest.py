@@ -33,7 +33,7 @@ def shared():
 
 @pytest.fixture(scope="session")
 def cad(tmp_path_factory):
-    from cad2real.launch.stand_ins import write_parts
+    from cad2real.launch.stand_ins.demonstration import write_parts
 
     folder = tmp_path_factory.mktemp("cad")
     write_parts(folder)
@@ -87,7 +87,7 @@ def tiny():
 def camera():
     """An HTTP camera on loopback, behind a password, that sends grey frames of its `level` until told to `drop`."""
     import numpy as np
-    from cad2real.data.images import encode
+    from cad2real.data.formats.images import encode
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):

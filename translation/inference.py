@@ -11,10 +11,10 @@ import jax
 import numpy as np
 
 from .checkpoints import Checkpoints
-from .codebook import draw_hints
 from .compiler import tuned_jit
-from .methods import Generator, Method
-from .paired_networks import PairedGenerator
+from .methods.codebook import draw_hints
+from .methods.definitions import Generator, Method
+from .methods.paired_networks import PairedGenerator
 from .steps import to_signed, to_uint8
 
 _BUCKET = 128  # sides are padded to a multiple of this, so that a folder of mixed sizes compiles few programs

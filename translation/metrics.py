@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .convolutions import pad
+from .layers.convolutions import pad
 
 SSIM_WINDOW, CW_WINDOW = 11, 7
 CWSSIM_MIN_SIDE = 56  # the coarsest band must hold one window

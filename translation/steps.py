@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 
 from .devices import BatchAxis
-from .methods import Images, Method, Metrics, Params
+from .methods.definitions import Images, Method, Metrics, Params
 
 
 class State(NamedTuple):

@@ -10,7 +10,7 @@ import trimesh
 from scipy.spatial import ConvexHull, KDTree
 from scipy.spatial.distance import pdist
 
-from ..cad import MAX_SIZE_RATIO, Catalogue
+from ..formats.cad import MAX_SIZE_RATIO, Catalogue
 
 _MAX_FACES = 6000  # more than a part of a few hundred pixels can show
 _CREASE = np.cos(np.radians(35))

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..cad import Catalogue
 from ..dataset import read_dataset
 from ..errors import InputError, Problem
 from ..folders import list_files, read_json
+from ..formats.cad import Catalogue
 from ..names import name_key
 from ..sample import Sample
 from .bodies import make_body

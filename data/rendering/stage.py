@@ -7,10 +7,10 @@ import cv2
 import joblib
 from tqdm import tqdm
 
-from ..cad import cad_key, read_cad
 from ..dataset import read_dataset, write_classes, write_sample
 from ..errors import InputError, log_problems
 from ..folders import PathLike, file_digest, is_fresh, key_of, staged
+from ..formats.cad import cad_key, read_cad
 from ..processes import end_with_parent, keep_freed_memory
 from ..shards import Shard
 from .backdrops import clear_photos

@@ -16,9 +16,9 @@ from ...data.processes import keep_freed_memory
 from ...translation.compiler import tuned_jit
 from ...translation.devices import map_step, sharded
 from ...translation.inference import Translator
-from ...translation.layers import choose_compute
+from ...translation.layers.modules import choose_compute
 from ..runtime import training_devices
-from ..translator_training import make_trainer
+from ..stages.translator_training import make_trainer
 from .timing import Case, figures, measure
 
 

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from cad2real.data import keep_freed_memory
 from cad2real.launch.benchmarks.comparison import _cases
-from cad2real.launch.translator_training import make_trainer
+from cad2real.launch.stages.translator_training import make_trainer
 from cad2real.translation import Translator
 from cad2real.translation.devices import map_step
 from ml_collections import ConfigDict

@@ -8,7 +8,7 @@ from cad2real.data import Sample
 from cad2real.data.processes import keep_freed_memory
 from cad2real.launch.benchmarks.timing import measure
 from cad2real.launch.runtime import configure_jax
-from cad2real.launch.scoring import compare
+from cad2real.launch.stages.scoring import compare
 from skimage.metrics import structural_similarity
 
 configure_jax()

@@ -9,7 +9,7 @@ from cad2real.data import keep_freed_memory
 from cad2real.launch import load_config, train
 from cad2real.launch.benchmarks.timing import Case, measure
 from cad2real.launch.runtime import training_devices
-from cad2real.launch.translator_training import make_trainer
+from cad2real.launch.stages.translator_training import make_trainer
 from cad2real.translation.devices import map_step
 from cad2real.translation.journal import read_metrics
 from jax import block_until_ready, device_get

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from cad2real.data import InputError, Sample, read_dataset
 from cad2real.data.dataset import write_classes, write_sample
-from cad2real.data.images import decode
+from cad2real.data.formats.images import decode
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from cad2real.data import InputError, Sample, read_dataset, render
 from cad2real.data.builders import PairedDomain, open_records, prepare
-from cad2real.data.compositing import composite
 from cad2real.data.dataset import write_sample
-from cad2real.data.pairs import pair_up
+from cad2real.data.paired.compositing import composite
+from cad2real.data.paired.pairs import pair_up
+from cad2real.data.paired.regions import choose_regions
 from cad2real.data.pipeline import Augmentation, Pipeline
-from cad2real.data.regions import choose_regions
 from cad2real.data.sample import box_iou
 
 

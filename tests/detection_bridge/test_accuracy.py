@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from cad2real.detection_bridge import evaluate
-from cad2real.detection_bridge.accuracy import Detections
+from cad2real.detection_bridge.evaluation import Detections
 from hypothesis import given
 from hypothesis import strategies as st
 

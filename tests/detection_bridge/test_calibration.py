@@ -4,8 +4,8 @@ import trimesh
 from cad2real.data import read_cad
 from cad2real.data.rendering.bodies import is_safe_to_mirror, make_body, prepare_parts
 from cad2real.data.rendering.renderer import Renderer
-from cad2real.detection_bridge.accuracy import Detections
-from cad2real.detection_bridge.calibration import calibrate, measure_elevation
+from cad2real.detection_bridge.evaluation import Detections
+from cad2real.detection_bridge.self_training.calibration import calibrate, measure_elevation
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ torch = pytest.importorskip("torch")
 STRIDES = {"yolov3_tiny": [16, 32], "yolov3_5l": [2, 4, 8, 16, 32]}
 BUILD = """
 import json, sys
-from cad2real.detection_bridge.yolo_trainer import architecture
+from cad2real.detection_bridge.yolo.trainer import architecture
 from ultralytics.nn.tasks import DetectionModel
 print(json.dumps([DetectionModel(architecture(name), nc=3, verbose=False).stride.tolist() for name in sys.argv[1:]]))
 """

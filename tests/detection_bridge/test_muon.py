@@ -5,7 +5,7 @@ torch = pytest.importorskip("torch")
 
 @pytest.mark.parametrize("shape", [(16, 144), (64, 32)])
 def test_singular_values_come_near_one_and_directions_stay(shape):
-    from cad2real.detection_bridge.muon import orthogonalised
+    from cad2real.detection_bridge.yolo.muon import orthogonalised
 
     matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
@@ -15,7 +15,7 @@ def test_singular_values_come_near_one_and_directions_stay(shape):
 
 
 def test_it_fits_a_convolution_and_its_bias():
-    from cad2real.detection_bridge.muon import Muon
+    from cad2real.detection_bridge.yolo.muon import Muon
 
     torch.manual_seed(0)
     target, student, x = torch.nn.Conv2d(16, 16, 1), torch.nn.Conv2d(16, 16, 1), torch.randn(8, 16, 4, 4)

@@ -5,11 +5,12 @@ import pytest
 from cad2real.data import Sample, read_dataset
 from cad2real.data.dataset import write_sample
 from cad2real.data.folders import read_json
-from cad2real.detection_bridge import prelabel, prelabelling
-from cad2real.detection_bridge.accuracy import Detections
-from cad2real.detection_bridge.calibration import Calibration
-from cad2real.detection_bridge.suggestions import suggest
-from cad2real.detection_bridge.verdicts import are_trusted, fused, judge
+from cad2real.detection_bridge import prelabel
+from cad2real.detection_bridge.evaluation import Detections
+from cad2real.detection_bridge.self_training import prelabelling
+from cad2real.detection_bridge.self_training.calibration import Calibration
+from cad2real.detection_bridge.self_training.suggestions import suggest
+from cad2real.detection_bridge.self_training.verdicts import are_trusted, fused, judge
 
 ASSUMED = Calibration(1.0, (16.0, 128.0))
 

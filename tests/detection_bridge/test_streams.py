@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from cad2real.data import InputError
 from cad2real.data.errors import without_secrets
-from cad2real.detection_bridge.streams import open_stream
+from cad2real.detection_bridge.live.streams import open_stream
 
 
 def grey(level):

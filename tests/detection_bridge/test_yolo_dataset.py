@@ -3,7 +3,7 @@ import pytest
 import yaml
 from cad2real.data import Sample, read_dataset
 from cad2real.data.dataset import write_classes, write_sample
-from cad2real.detection_bridge.yolo_dataset import _repeated, write_data_yaml, write_tiled_dataset, zoom_to_fit
+from cad2real.detection_bridge.yolo.dataset import _repeated, write_data_yaml, write_tiled_dataset, zoom_to_fit
 from hypothesis import example, given
 from hypothesis import strategies as st
 

@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 import pytest
-from cad2real.launch.translator_training import make_trainer
+from cad2real.launch.stages.translator_training import make_trainer
 from cad2real.translation.devices import BatchAxis
 from cad2real.translation.steps import to_inputs
 

@@ -14,7 +14,7 @@ from cad2real.data import read_dataset, render
 from cad2real.data.folders import file_digest
 from cad2real.detection_bridge import detect, watch
 from cad2real.launch import run
-from cad2real.launch.cli import main
+from cad2real.launch.cli.entry import main
 
 torch = pytest.importorskip("torch")
 CLASSES = ["001", "<b>größe 'x'", "no"]

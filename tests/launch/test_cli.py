@@ -4,8 +4,8 @@ import subprocess
 import sys
 
 import pytest
-from cad2real.launch.cli import main
-from cad2real.launch.commands import COMMANDS
+from cad2real.launch.cli.commands import COMMANDS
+from cad2real.launch.cli.entry import main
 
 
 def test_help_lists_the_flags_and_imports_nothing_heavy():

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from cad2real.data import read_dataset, render
 from cad2real.launch.benchmarks.jax_side import exchanges
-from cad2real.launch.translator_training import make_trainer
+from cad2real.launch.stages.translator_training import make_trainer
 from cad2real.translation.checkpoints import Checkpoints
 from cad2real.translation.journal import read_metrics
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from cad2real.data import InputError, Sample, read_dataset, render
 from cad2real.data.dataset import write_sample
-from cad2real.data.images import write_image
+from cad2real.data.formats.images import write_image
 from cad2real.launch import run, train, translate
 from cad2real.translation.journal import read_metrics
 

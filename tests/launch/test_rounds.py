@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cad2real.detection_bridge import prelabelling
-from cad2real.detection_bridge.accuracy import Detections
-from cad2real.launch.chain import _Chain
-from cad2real.launch.rounds import Clock, Round
-from cad2real.launch.run_inputs import read_inputs
+from cad2real.detection_bridge.evaluation import Detections
+from cad2real.detection_bridge.self_training import prelabelling
+from cad2real.launch.pipeline.chain import _Chain
+from cad2real.launch.pipeline.inputs import read_inputs
+from cad2real.launch.pipeline.rounds import Clock, Round
 
 
 def scout_of(inputs, unsure, tmp_path, monkeypatch):

@@ -5,10 +5,10 @@ import cv2
 import numpy as np
 import pytest
 from cad2real.data import InputError, Sample, read_dataset
-from cad2real.data.corrections import Corrections, Lens
 from cad2real.data.dataset import write_sample
+from cad2real.data.paired.corrections import Corrections, Lens
 from cad2real.launch import score
-from cad2real.launch.cli import main
+from cad2real.launch.cli.entry import main
 
 
 def copied(renders, out, change, skip=0):

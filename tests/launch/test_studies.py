@@ -1,7 +1,7 @@
 import pytest
 from cad2real.data import InputError, read_dataset
 from cad2real.launch import load_config, study
-from cad2real.launch.study_report import _ratio_chart, summarise
+from cad2real.launch.reports.study_report import _ratio_chart, summarise
 from ml_collections import ConfigDict
 
 

@@ -1,9 +1,9 @@
 import jax
 import numpy as np
 import pytest
-from cad2real.translation import winograd
-from cad2real.translation.convolutions import PLAIN
-from cad2real.translation.fast_convolutions import FAST
+from cad2real.translation.layers import winograd
+from cad2real.translation.layers.convolutions import PLAIN
+from cad2real.translation.layers.fast_convolutions import FAST
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 

@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from cad2real.launch.translator_training import make_trainer
+from cad2real.launch.stages.translator_training import make_trainer
 from cad2real.translation import Translator
 
 

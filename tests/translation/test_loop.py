@@ -6,7 +6,7 @@ import signal
 import jax
 import numpy as np
 import pytest
-from cad2real.launch.translator_training import make_trainer
+from cad2real.launch.stages.translator_training import make_trainer
 from cad2real.translation import TrainingError, fit, loop
 from cad2real.translation.checkpoints import Checkpoints
 from cad2real.translation.journal import read_metrics

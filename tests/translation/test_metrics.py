@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 import scipy.linalg
-from cad2real.data.images import decode
+from cad2real.data.formats.images import decode
 from cad2real.translation import cwssim, fid, kid, psnr, ssim
 from jax.test_util import check_grads
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity

@@ -3,9 +3,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from cad2real.launch import load_config
-from cad2real.translation import build_method, losses
-from cad2real.translation.layers import Compute, spectral_norm
-from cad2real.translation.networks import PatchDiscriminator
+from cad2real.translation import build_method
+from cad2real.translation.layers.modules import Compute, spectral_norm
+from cad2real.translation.methods import losses
+from cad2real.translation.methods.networks import PatchDiscriminator
 
 
 def method_of(config, compute=Compute()):  # noqa: B008

@@ -4,11 +4,11 @@ import jax
 import numpy as np
 import pytest
 from cad2real.launch import load_config
-from cad2real.launch.translator_training import make_trainer
+from cad2real.launch.stages.translator_training import make_trainer
 from cad2real.translation import lit_like, with_codes
-from cad2real.translation.codebook import draw_hints
 from cad2real.translation.devices import BatchAxis
-from cad2real.translation.paired_networks import chi_squared_noise
+from cad2real.translation.methods.codebook import draw_hints
+from cad2real.translation.methods.paired_networks import chi_squared_noise
 
 REGIONS = np.zeros((1, 40, 150, 2), np.uint8)
 REGIONS[0, 10:30, 5:20], REGIONS[0, 10:30, 130:145] = (1, 1), (2, 3)  # an instance of kind 1, and one of kind 3

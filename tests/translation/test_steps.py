@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from cad2real.launch.translator_training import make_trainer
+from cad2real.launch.stages.translator_training import make_trainer
 from cad2real.translation import TrainingError
 from cad2real.translation.devices import cores_as_devices, map_step
 from cad2real.translation.steps import swap_with_pool

@@ -1,0 +1,1 @@
+"""Readers of the files that users bring: images, video, labels and CAD."""

@@ -1,0 +1,82 @@
+"""Image and video files to upright RGB uint8 arrays, and back."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from ..errors import InputError
+
+IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".jfif", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".webm"})
+MAX_PIXELS = 120_000_000
+VIDEO_FRAMES = 200
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+Image.MAX_IMAGE_PIXELS = None  # `decode` applies our own limit, with a remedy
+
+
+def decode(path: Path, video_frame: int | None = None) -> np.ndarray:
+    """Upright RGB at the file's own depth, uint8 or uint16. What is transparent becomes white."""
+    if video_frame is not None:
+        for frame in video_frames(path, video_frame):
+            return frame
+        raise OSError(f"frame {video_frame} is missing")
+    with Image.open(path) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise InputError(f"it has {image.width}×{image.height} pixels, over the limit of {MAX_PIXELS:,}. Shrink it")
+        if image.mode == "F":
+            raise InputError("it holds floating-point pixels, whose white is unknown. Save it with 8 or 16 bits")
+        if image.mode.startswith("I") or ";16" in str(image.tile):  # Pillow would drop the low byte of colours
+            deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+            if deep is None or deep.dtype not in (np.uint8, np.uint16):
+                raise OSError("not whole, or not 16 bits deep")
+            return cv2.cvtColor(deep, cv2.COLOR_BGR2RGB)
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.has_transparency_data:
+            return np.array(
+                Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+            )
+        return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def white_level(pixels: np.ndarray) -> int:
+    """The least white that a 16-bit frame's camera can have, at 8, 10, 12, 14 or 16 bits. Stuck pixels do not count."""
+    peak = np.quantile(pixels[::2, ::2], 0.9995)
+    return next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if peak < 2**bits)
+
+
+def to_uint8(pixels: np.ndarray, white: int) -> np.ndarray:
+    return pixels if pixels.dtype == np.uint8 else cv2.convertScaleAbs(pixels, alpha=255 / white)
+
+
+def video_frame_numbers(path: Path) -> list[int]:
+    """Up to `VIDEO_FRAMES` frames, evenly spread: neighbours in a video show nearly the same thing."""
+    count = int(cv2.VideoCapture(str(path.resolve())).get(cv2.CAP_PROP_FRAME_COUNT))
+    return np.linspace(0, max(count - 1, 0), np.clip(count, 1, VIDEO_FRAMES)).round().astype(int).tolist()
+
+
+def video_frames(path: Path, start: int = 0) -> Iterator[np.ndarray]:
+    video = cv2.VideoCapture(str(path.resolve()))
+    video.set(cv2.CAP_PROP_POS_FRAMES, start)
+    while (frame := video.read()[1]) is not None:
+        yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+
+
+def read_mask(path: Path) -> np.ndarray:
+    with Image.open(path) as mask:
+        return np.array(mask)
+
+
+def encode(pixels: np.ndarray, suffix: str = ".png") -> bytes:
+    """An RGB image or a mask as the bytes of a file."""
+    return cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.shape[2:] == (3,) else pixels)[
+        1
+    ].tobytes()
+
+
+def write_image(path: Path, pixels: np.ndarray) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(encode(pixels, path.suffix))

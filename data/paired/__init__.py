@@ -1,0 +1,1 @@
+"""Renders and photos of the same scenes: pairing, regions, corrections and compositing."""

@@ -1,0 +1,1 @@
+"""From unlabelled photos to pseudo-labels: the teacher, the camera fit and the thresholds."""

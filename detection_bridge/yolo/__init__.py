@@ -1,0 +1,1 @@
+"""The Ultralytics detector: its dataset, child process, trainer and export."""

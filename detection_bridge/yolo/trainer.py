@@ -1,0 +1,198 @@
+"""Ultralytics' trainer, made to run for a number of updates whatever the size of the dataset."""
+
+import math
+import os
+import pickle
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from torch.utils._pytree import tree_map
+from tqdm import tqdm
+from ultralytics.cfg import get_cfg
+from ultralytics.data.build import InfiniteDataLoader
+from ultralytics.models.yolo.detect import DetectionTrainer
+from ultralytics.nn.tasks import yaml_model_load
+from ultralytics.utils import RANK
+
+from ...data.errors import InputError
+from ...data.folders import write_whole
+from ...data.processes import end_with_parent
+from ...translation.errors import TrainingError
+from .architectures import EXTENSIONS, extended
+from .muon import Muon
+from .process import UPDATES_PER_EPOCH
+
+STATE, _EARLIER_STATE = "state.pt", "earlier-state.pt"
+_THREADS = torch.get_num_threads()
+_MIN_BATCH_PER_GPU = 4  # batch norm sees one GPU's share alone
+
+
+class _FixedEpochs(InfiniteDataLoader):
+    """Its epochs are all as long, and each goes on through the data where the last one stopped."""
+
+    length = UPDATES_PER_EPOCH
+
+    def __len__(self) -> int:
+        return self.length
+
+
+class Trainer(DetectionTrainer):
+    def get_dataloader(self, dataset_path: str, batch_size: int = 16, rank: int = 0, mode: str = "train") -> Any:
+        loader = super().get_dataloader(dataset_path, batch_size, rank, mode)
+        if mode == "train":
+            loader.__class__ = _FixedEpochs
+            loader.length = int(os.environ["CAD2REAL_EPOCH_LENGTH"])
+        return loader
+
+    def build_optimizer(self, model: torch.nn.Module, name: str, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
+        if name != "Muon":
+            return super().build_optimizer(model, name, *args, **kwargs)
+        return Muon(super().build_optimizer(model, "AdamW", *args, **kwargs).param_groups)
+
+    def _setup_train(self) -> None:
+        super()._setup_train()
+        if RANK >= 0:  # each GPU's process has a session of its own
+            end_with_parent()
+        self.train_loader.generator.manual_seed(self.args.seed + 1000 * self.start_epoch + RANK + 1)
+        suit_a_cpu(self.model)
+        if self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+            self.model.predict = _in_bfloat16(self.model.predict)
+        length = len(self.train_loader)
+        self._progress = tqdm(
+            desc="Training the detector",
+            initial=self.start_epoch * length,
+            total=self.epochs * length,
+            unit="update",
+            disable=RANK > 0,
+        )
+
+    def optimizer_step(self) -> None:
+        super().optimizer_step()
+        self._progress.update()
+
+    def save_model(self) -> bool:
+        """Ultralytics overwrites its checkpoint in place, so a whole one is kept apart from it."""
+        super().save_model()
+        state = self.save_dir.parent / STATE
+        if state.exists():
+            write_whole(state.with_name(_EARLIER_STATE), state.read_bytes())
+        write_whole(state, self.last.read_bytes())
+        for copy in (self.last, self.best):
+            copy.unlink(missing_ok=True)
+        return True
+
+    def _handle_nan_recovery(self, epoch: int) -> bool:
+        if not self.loss.isfinite():
+            raise TrainingError("The detector diverged, and nothing was saved. Lower --config.detector.train.lr0.")
+        return False
+
+    def validate(self) -> tuple[dict[str, float], float]:
+        """Nothing is chosen by a score on synthetic images, so none is computed."""
+        return {}, 0.0
+
+    def final_eval(self) -> None:
+        self._progress.close()
+
+
+def suit_a_cpu(network: torch.nn.Module) -> None:
+    """Ultralytics leaves a core idle, and keeps for GPUs a layout from which a CPU gains a sixth."""
+    if not torch.cuda.is_available():
+        network.to(memory_format=torch.channels_last)
+        torch.set_num_threads(_THREADS)
+
+
+def _in_bfloat16(predict: Callable[..., Any]) -> Callable[..., Any]:
+    """Ultralytics mixes precisions on GPUs alone. The loss stays in float32, or its boxes would be pixels off."""
+
+    def mixed(*args: Any, **kwargs: Any) -> Any:
+        with torch.autocast("cpu", torch.bfloat16):
+            return tree_map(torch.Tensor.float, predict(*args, **kwargs))
+
+    return mixed
+
+
+def plainly_named(weights: Path | str) -> str:
+    """A temporary copy. Ultralytics drops apostrophes from a path, and then looks for the missing file online."""
+    return str(
+        shutil.copyfile(
+            weights,
+            Path(
+                tempfile.mkdtemp(dir=os.environ["YOLO_CONFIG_DIR"]),
+                "weights.onnx" if Path(weights).suffix == ".onnx" else "weights.pt",
+            ),
+        )
+    )
+
+
+def architecture(name: str) -> str:
+    """What Ultralytics takes as `model`: the name itself, or a temporary file for one of our own networks."""
+    if name not in EXTENSIONS:
+        return name
+    path = Path(os.environ["YOLO_CONFIG_DIR"], name)
+    path.write_text(yaml.safe_dump(extended(yaml_model_load(EXTENSIONS[name].parent), EXTENSIONS[name])))
+    return str(path)
+
+
+def _epochs_done(folder: Path) -> int:
+    """A torn state gives way to the one before it."""
+    while (folder / STATE).exists():
+        try:
+            return torch.load(folder / STATE, map_location="cpu", weights_only=False)["epoch"] + 1
+        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
+            (folder / STATE).replace(folder / "damaged-state.pt")
+            if (folder / _EARLIER_STATE).exists():
+                (folder / _EARLIER_STATE).replace(folder / STATE)
+    return 0
+
+
+def check(settings: dict[str, Any]) -> None:
+    try:
+        get_cfg(overrides=settings)
+        yaml_model_load(architecture(settings["model"]))
+    except (SyntaxError, TypeError, ValueError, FileNotFoundError) as error:
+        raise InputError(f"Ultralytics refuses the detector's settings: {str(error).splitlines()[0]}") from error
+
+
+def train(settings: dict[str, Any], updates: int, data: Path, folder: Path) -> None:
+    """Trains in `folder`, or goes on from the state there."""
+    epochs = math.ceil(updates / UPDATES_PER_EPOCH)
+    os.environ["CAD2REAL_EPOCH_LENGTH"] = str(math.ceil(updates / epochs))  # each GPU's process inherits it
+    gpus = torch.cuda.device_count()
+    batch = max(math.ceil(settings["batch"] / gpus), _MIN_BATCH_PER_GPU) * gpus if gpus > 1 else settings["batch"]
+    overrides = settings | {
+        "model": architecture(settings["model"]),
+        "data": str(data),
+        "save_dir": str(folder / "ultralytics"),
+        "epochs": epochs,
+        "batch": batch,
+        "nbs": batch,  # one update a batch
+        "close_mosaic": min(settings.get("close_mosaic", 0), epochs // 2),
+        "device": ",".join(map(str, range(gpus))) or "cpu",
+        "amp": "bf16" if gpus and torch.cuda.is_bf16_supported(including_emulation=False) else False,
+        "pretrained": settings["pretrained"] and plainly_named(settings["pretrained"]),
+        "patience": 0,
+        "val": False,
+        "plots": False,
+    }
+    if (done := _epochs_done(folder)) >= epochs:
+        return
+    if done:
+        overrides["resume"] = plainly_named(folder / STATE)
+    else:
+        shutil.rmtree(folder / "ultralytics", ignore_errors=True)
+    for cache in data.parent.glob("*.cache"):  # it may be torn
+        cache.unlink()
+    try:
+        Trainer(overrides=overrides).train()
+    except torch.OutOfMemoryError as error:
+        raise InputError("The detector ran out of GPU memory. Lower --config.detector.train.batch.") from error
+    except subprocess.CalledProcessError as error:
+        raise TrainingError(
+            "A GPU's process failed; see above. If memory ran out, lower the detector's batch."
+        ) from error

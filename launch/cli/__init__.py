@@ -1,0 +1,3 @@
+"""The command line: flags and printing."""
+
+from .entry import main as main

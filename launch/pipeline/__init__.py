@@ -1,0 +1,1 @@
+"""`run`: its inputs, and the order of its stages."""

@@ -1,0 +1,1 @@
+"""The stages that need more than one package, one function each."""

@@ -1,0 +1,1 @@
+"""Made-up parts and photos, for `demo`."""

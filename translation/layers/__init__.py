@@ -1,0 +1,1 @@
+"""The layers that the networks share, and their convolutions in plain and fast forms."""

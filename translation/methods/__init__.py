@@ -1,0 +1,1 @@
+"""The translation methods, with their networks and losses."""
