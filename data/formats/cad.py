@@ -14,6 +14,7 @@ from ..names import name_key
 
 CAD_SUFFIXES = frozenset({".3mf", ".glb", ".obj", ".ply", ".step", ".stl", ".stp"})
 MILLIMETRES = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4}
+Z_UP, Y_UP = (0, 0, 1), (0, 1, 0)
 MAX_TRIANGLES = 10_000_000
 MAX_CAD_BYTES = 2 << 30
 MAX_SIZE_RATIO = 16  # one image shows no more; and a mix of inches and millimetres makes 25.4
@@ -31,6 +32,10 @@ class Part:
     @property
     def extents(self) -> np.ndarray:
         return np.ptp(self.vertices, axis=0)
+
+    @property
+    def up(self) -> tuple[int, int, int]:
+        return Y_UP if self.path.suffix.lower() in (".glb", ".gltf") else Z_UP
 
 
 @dataclass(frozen=True)

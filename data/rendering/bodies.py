@@ -3,16 +3,15 @@
 import itertools
 from dataclasses import dataclass, replace
 
-import fast_simplification
 import numpy as np
 import scipy.sparse
 import trimesh
 from scipy.spatial import ConvexHull, KDTree
 from scipy.spatial.distance import pdist
 
-from ..formats.cad import MAX_SIZE_RATIO, Catalogue
+from ..formats.cad import MAX_SIZE_RATIO, Z_UP, Catalogue
+from .thinning import thinned, welded
 
-_MAX_FACES = 6000  # more than a part of a few hundred pixels can show
 _CREASE = np.cos(np.radians(35))
 _AS_DRAWN, _ALIGNED = 0.35, np.cos(np.radians(10))
 _SPREAD = MAX_SIZE_RATIO**0.5
@@ -47,7 +46,7 @@ def prepare_parts(catalogue: Catalogue) -> dict[str, list[Body]]:
     A part more than four times larger or smaller than that is brought to that bound: one image could not show both
     it and the rest, and the cause is often a file in another unit.
     """
-    bodies = [make_body(part.name, part.vertices, part.faces, part.colours) for part in catalogue.parts]
+    bodies = [make_body(part.name, part.vertices, part.faces, part.colours, part.up) for part in catalogue.parts]
     classes = {name: [body for body in bodies if body.name == name] for name in catalogue.classes}
     typical = np.exp(np.median([np.log(typical_diameter(variants)) for variants in classes.values()]))
     smallest, largest = (pick(body.diameter for body in bodies) for pick in (min, max))
@@ -75,13 +74,18 @@ def is_safe_to_mirror(parts: dict[str, list[Body]]) -> bool:
     return all(a == b or abs(one - other).max() > 0.08 for (a, one), (b, other) in itertools.combinations(spreads, 2))
 
 
-def make_body(name: str | None, vertices: np.ndarray, faces: np.ndarray, colours: np.ndarray | None = None) -> Body:
+def make_body(
+    name: str | None,
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    colours: np.ndarray | None = None,
+    up: tuple[int, int, int] = Z_UP,
+) -> Body:
     size = np.ptp(vertices, axis=0).max()
-    mesh = trimesh.Trimesh((vertices - vertices.mean(axis=0)) / size, faces)  # merges vertices, keeps the faces' order
-    if len(faces) > _MAX_FACES:
-        centres = mesh.triangles_center
-        mesh = trimesh.Trimesh(*fast_simplification.simplify(mesh.vertices, mesh.faces, target_count=_MAX_FACES))
-        colours = None if colours is None else colours[KDTree(centres).query(mesh.triangles_center)[1]]
+    full, kept = welded((vertices - vertices.mean(axis=0)) / size, faces)
+    mesh = thinned(full)
+    if colours is not None:
+        colours = colours[kept if mesh is full else kept[KDTree(full.triangles_center).query(mesh.triangles_center)[1]]]
     points = trimesh.sample.sample_surface(mesh, 1500, seed=0)[0]
     solid = mesh.is_volume and mesh.volume > 1e-9
     centre = mesh.center_mass if solid else points.mean(axis=0)
@@ -93,7 +97,7 @@ def make_body(name: str | None, vertices: np.ndarray, faces: np.ndarray, colours
         np.concatenate([mesh.vertices + offset for offset in ([1e-5, 0, 0], [-1e-5, 0, 0])]), qhull_options="Q12"
     )
     corners = hull.points[hull.vertices]
-    downs, odds = _resting_poses(hull, drawn_down=-axes[2])
+    downs, odds = _resting_poses(hull, drawn_down=-(np.array(up) @ axes))
     points = np.concatenate([(points - centre) @ axes, corners[:: len(corners) // 300 + 1]])
     body = Body(
         name,
@@ -125,8 +129,8 @@ def _resting_poses(hull: ConvexHull, drawn_down: np.ndarray) -> tuple[np.ndarray
     """The hull's faces that lie under the centre of mass, and how often each is found underneath.
 
     The lowest poses are the usual ones. A higher one counts by how wide its footing is for its height, so a screw
-    sometimes stands on its head and a ring hardly ever on its edge. A part that stands better as it was drawn, with z
-    up, than upside down is taken to have a foot, and often stands on it.
+    sometimes stands on its head and a ring hardly ever on its edge. A part that stands better as it was drawn than
+    upside down is taken to have a foot, and often stands on it.
     """
     planes = hull.equations[np.unique(hull.equations.round(3), axis=0, return_index=True)[1]]
     downs, heights = planes[:, :3], np.maximum(-planes[:, 3], 1e-6)
