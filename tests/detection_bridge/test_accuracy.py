@@ -11,7 +11,7 @@ A, B, FAR = [0, 0, 10, 10], [20, 0, 30, 10], [50, 50, 60, 60]
 
 
 def frame(*boxes, name="nut"):
-    return SimpleNamespace(boxes=np.reshape(boxes, (-1, 4)), names=(name,) * len(boxes))
+    return SimpleNamespace(boxes=np.reshape(boxes, (-1, 4)), names=(name,) * len(boxes), ignored=np.zeros((0, 4)))
 
 
 def found(*boxes, name="nut"):
