@@ -1,10 +1,11 @@
 """Ultralytics at arm's length: a child process with private settings, no analytics and no network.
 
-Being a child, it also gives back its GPU memory when it ends. `yolo_worker` is the other end.
+Being a child, it also gives back its GPU memory when it ends. `worker` is the other end.
 """
 
 import contextlib
 import importlib.util
+import logging
 import os
 import pickle
 import select
@@ -23,9 +24,13 @@ import numpy as np
 from ...data.errors import InputError
 from ...data.folders import PathLike
 from ...translation.errors import TrainingError
+from ..confidence import CONFIDENCE
 from ..evaluation import Detections
+from .viewing import ImageLike, Scale, as_rgb
 
 UPDATES_PER_EPOCH = 50
+_MAX_VIEW_PIXELS = 120_000_000
+log = logging.getLogger(__name__)
 
 
 def require_ultralytics() -> None:
@@ -34,7 +39,7 @@ def require_ultralytics() -> None:
 
 
 class Worker:
-    """Calls the methods of `yolo_worker.Session` in the child."""
+    """Calls the methods of `worker.Session` in the child."""
 
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdin and process.stdout
@@ -71,6 +76,7 @@ def start_worker() -> Iterator[Worker]:
             "GOMP_SPINCOUNT": "3000",  # threads that wait by spinning crawl beside any other work
             **os.environ,
             "ORT_DISABLE_TELEMETRY": "1",
+            "ULTRALYTICS_SAFE_LOAD": "1",
             "YOLO_CONFIG_DIR": home,
             "YOLO_OFFLINE": "true",
             "YOLO_AUTOINSTALL": "false",
@@ -88,15 +94,43 @@ class Detector:
 
     def __init__(self, worker: Worker, model: Path) -> None:
         self._worker = worker
-        self.classes, self.white, self.zoom = worker.call("load", model=model.resolve())
+        self.classes, stamp, imgsz, self.device = worker.call("load", model=model.resolve())
+        self.white: int = stamp.get("white", 0)
+        self.zoom: float = stamp.get("zoom", 1.0)  # for frames of the training frames' size
+        self.confidence: float = stamp.get("confidence") or CONFIDENCE
+        self.scale = Scale(stamp.get("zoom"), stamp.get("frame_size"), stamp.get("frame_side", imgsz))
+        self.scale_doubt: str | None = None  # logged for the first frame whose scale is unknown
 
-    def __call__(self, image: np.ndarray, confidence: float, zoom: float | None = None) -> Detections:
-        """Finds parts in an RGB uint8 image. `zoom` overrides the scale that the detector stores."""
-        boxes, numbers, scores = self._worker.call("predict", image=image, confidence=confidence, zoom=zoom)
+    def __call__(self, image: ImageLike, confidence: float | None = None, zoom: float | None = None) -> Detections:
+        """Finds parts in an image file, or in an RGB or grey array: uint8, uint16, or floats from 0 to 1.
+
+        `confidence` and `zoom` override what the detector stores.
+        """
+        check_settings(confidence, zoom)
+        pixels = as_rgb(image, self.white)
+        size = pixels.shape[1], pixels.shape[0]
+        if not zoom and not self.scale_doubt and (doubt := self.scale.doubt(size)):
+            self.scale_doubt = doubt
+            log.warning("%s", doubt)
+        if zoom and zoom > 1 and size[0] * size[1] * zoom**2 > _MAX_VIEW_PIXELS:
+            raise InputError(f"A zoom of {zoom:g} makes a {size[0]}×{size[1]} frame too large. Give a smaller one.")
+        boxes, numbers, scores = self._worker.call(
+            "predict",
+            image=pixels,
+            confidence=self.confidence if confidence is None else confidence,
+            zoom=zoom or self.scale.zoom_for(size),
+        )
         return Detections(boxes, np.array(self.classes)[numbers], scores)
 
     def as_onnx(self) -> bytes:
         return self._worker.call("export")
+
+
+def check_settings(confidence: float | None, zoom: float | None = None) -> None:
+    if confidence is not None and not 0 <= confidence <= 1:
+        raise InputError(f"The confidence is {confidence}, but must be from 0 to 1.")
+    if zoom and not zoom > 0:
+        raise InputError(f"The zoom is {zoom}, but must be above 0.")
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
-"""The child process of `yolo_process`, and with `yolo_trainer` the only code that imports Ultralytics."""
+"""The child process that `process` starts. Only it, and what it imports, may import Ultralytics."""
 
+import ast
 import io
 import json
 import os
@@ -21,37 +22,49 @@ from ...data.processes import keep_freed_memory
 from ...data.sample import Sample
 from ...translation.errors import TrainingError
 from . import trainer as yolo_trainer
+from .safe_loading import allow_only_layers, read_checkpoint, refusal
+from .viewing import MAX_DETECTIONS, NMS_IOU, STRIDE, whole_strides
 
 FORMAT = 1
-_STRIDE = 32
-_MAX_DETECTIONS = 1000
-_NMS_IOU = 0.6
 
 
 class Session:
-    def load(self, model: Path) -> tuple[list[str], int, float]:
-        """Returns the classes, the white of the camera's 16-bit frames, and the zoom at which it sees frames."""
+    def load(self, model: Path) -> tuple[list[str], dict[str, Any], int, str]:
+        """Returns the classes, our stamp if it has one, the network's `imgsz`, and the device that it runs on."""
         try:
-            self._yolo = ultralytics.YOLO(yolo_trainer.plainly_named(model), task="detect")
-            self._stamp = _stamp_of_onnx(model) if model.suffix == ".onnx" else self._yolo.ckpt.get("cad2real", {})
-            self.predict(np.zeros((_STRIDE, _STRIDE, 3), np.uint8), 0.5, 1.0)  # the first call sets the network up
+            side = self._load_onnx(model) if model.suffix.lower() == ".onnx" else self._load_checkpoint(model)
+            self.predict(np.zeros((STRIDE, STRIDE, 3), np.uint8), 0.5, 1.0)  # the first call sets the network up
         except Exception as error:
-            raise InputError(f"{model} is not a YOLO detector ({type(error).__name__}). Give a detector.pt.") from error
-        if self._yolo.predictor and isinstance(network := self._yolo.predictor.model, torch.nn.Module):
+            raise refusal(model, error) from error
+        if isinstance(network := self._yolo.predictor.model, torch.nn.Module):
             yolo_trainer.suit_a_cpu(network)
         if self._stamp.get("format", FORMAT) > FORMAT:
             raise InputError(f"{model} was written by a newer cad2real. Upgrade to open it.")
-        return list(self._yolo.names.values()), self._stamp.get("white", 0), self._stamp.get("zoom", 1.0)
+        device = self._yolo.predictor.device
+        device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
+        return list(self._yolo.names.values()), self._stamp, int(np.max(side)), device_name
 
-    def predict(self, image: np.ndarray, confidence: float, zoom: float | None) -> tuple[np.ndarray, ...]:
+    def _load_checkpoint(self, model: Path) -> int | list[int]:
+        self._yolo = ultralytics.YOLO(yolo_trainer.plainly_named(model), task="detect")
+        self._stamp = self._yolo.ckpt.get("cad2real", {})
+        return self._yolo.overrides.get("imgsz", 640)
+
+    def _load_onnx(self, model: Path) -> int | list[int]:
+        import onnx
+
+        network, copy = onnx.load(model), Path(os.environ["YOLO_CONFIG_DIR"], "network.onnx")
+        facts = {entry.key: entry.value for entry in network.metadata_props}
+        onnx.save(network, copy)
+        self._yolo = ultralytics.YOLO(copy, task="detect")
+        self._stamp = json.loads(facts.get("cad2real", "{}"))
+        return ast.literal_eval(facts.get("imgsz", "640"))
+
+    def predict(self, image: np.ndarray, confidence: float, zoom: float) -> tuple[np.ndarray, ...]:
         whole = Sample(image)
-        # Somebody else's detector has no stamp, and is run at its own `imgsz` as Ultralytics would.
-        zoomed = whole.zoomed(
-            zoom or self._stamp.get("zoom") or self._yolo.overrides.get("imgsz", 640) / max(whole.size)
-        )
-        width, height = map(_whole_strides, zoomed.size)
+        zoomed = whole.zoomed(zoom)
+        width, height = map(whole_strides, zoomed.size)
         bgr = np.ascontiguousarray(zoomed.padded(width, height).image[..., ::-1])
-        options: dict[str, Any] = {"conf": confidence, "iou": _NMS_IOU, "max_det": _MAX_DETECTIONS, "verbose": False}
+        options: dict[str, Any] = {"conf": confidence, "iou": NMS_IOU, "max_det": MAX_DETECTIONS, "verbose": False}
         results: Any = self._yolo.predict(bgr, imgsz=(height, width), **options)
         found = results[0].boxes.cpu().numpy()
         boxes = found.xyxy * np.tile(np.divide(whole.size, zoomed.size), 2)
@@ -63,7 +76,7 @@ class Session:
         # Tracing is quick on a small frame; the stored size is then put back for a plain `yolo predict`.
         side = self._yolo.overrides["imgsz"]
         model = onnx.load(
-            self._yolo.export(format="onnx", dynamic=True, simplify=False, imgsz=2 * _STRIDE, device="cpu")
+            self._yolo.export(format="onnx", dynamic=True, simplify=False, imgsz=2 * STRIDE, device="cpu")
         )
         facts = {entry.key: entry.value for entry in model.metadata_props}
         onnx.helper.set_model_props(model, facts | {"imgsz": str([side, side]), "cad2real": json.dumps(self._stamp)})
@@ -73,29 +86,21 @@ class Session:
         yolo_trainer.check(settings)
 
     def train(self, settings: dict[str, Any], updates: int, data: Path, folder: Path) -> None:
+        if settings.get("pretrained"):
+            read_checkpoint(Path(settings["pretrained"]))  # a refusal then names the user's file
         yolo_trainer.train(settings, updates, data, folder)
 
-    def publish(self, folder: Path, out: Path, viewing: dict[str, float]) -> None:
+    def publish(self, folder: Path, out: Path, viewing: dict[str, Any]) -> None:
         """Saves the last weights alone. Their `imgsz` makes a plain `yolo predict` keep the parts' scale too."""
-        state = torch.load(folder / yolo_trainer.STATE, map_location="cpu", weights_only=False)
+        state = read_checkpoint(folder / yolo_trainer.STATE)
         model = state["ema"].requires_grad_(False)
         here = ("data", "model", "name", "pretrained", "project", "resume", "save_dir")
         model.args = {key: value for key, value in state["train_args"].items() if key not in here}
-        model.args["imgsz"] = _whole_strides(viewing["frame_side"] * viewing["zoom"])
+        model.args["imgsz"] = whole_strides(viewing["frame_side"] * viewing["zoom"])
         kept = {key: state[key] for key in ("date", "version", "license", "docs")}
         stamp, content = {"format": FORMAT, **viewing}, io.BytesIO()
         torch.save(kept | {"model": model, "epoch": -1, "train_args": model.args, "cad2real": stamp}, content)
         write_whole(out, content.getvalue())
-
-
-def _stamp_of_onnx(model: Path) -> dict[str, Any]:
-    import onnx
-
-    return json.loads({entry.key: entry.value for entry in onnx.load(model).metadata_props}.get("cad2real", "{}"))
-
-
-def _whole_strides(side: float) -> int:
-    return -(-round(side) // _STRIDE) * _STRIDE
 
 
 def _listen(requests: queue.Queue[Any]) -> None:
@@ -110,6 +115,7 @@ def _listen(requests: queue.Queue[Any]) -> None:
 
 def main() -> None:
     keep_freed_memory()
+    allow_only_layers()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a scheduler signals every process, but the parent says when to end
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not get among the replies
