@@ -1,21 +1,25 @@
 """A folder of images, with whatever labels it holds, read as one dataset; and our own layout for writing one."""
 
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from .errors import InputError, Problem, raise_if_fatal
-from .folders import PathLike, input_root, key_of, list_files
+from .folders import STAMP, PathLike, input_root, key_of, list_files
 from .formats import images as image_files
-from .formats.annotating import annotate
-from .formats.labels import read_labels
-from .frames import Frame, picture_files, read_frames
+from .formats.annotating import ImagesByStem, annotate
+from .formats.labels.reading import read_labels
+from .formats.labels.yolo import class_lists_above
+from .formats.unread import unread_problems
+from .frames import PICTURE_SUFFIXES, Frame, picture_files, read_frames
 from .names import distinct_classes, name_key
 from .sample import Sample, box_sides
 from .shards import Shard
+
+_READ_SUFFIXES = PICTURE_SUFFIXES | {".txt", ".xml", ".json", ".yaml", ".yml", ".names"}
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,8 @@ class Dataset:
     def key(self) -> str:
         """Changes with any pixel or label, and not with where the folder lies."""
         frames = [(f.name, f.digest, f.labelled, f.boxes.tolist(), f.names, bool(f.mask_path)) for f in self.frames]
-        return key_of(self.classes, frames)
+        ignored = {frame.name: frame.ignored.tolist() for frame in self.frames if len(frame.ignored)}
+        return key_of(self.classes, frames, *filter(None, [ignored]))
 
     def checked(self) -> "Dataset":
         """Refuses labels that are flawed."""
@@ -59,21 +64,20 @@ class Dataset:
     def without_uncorrected(self) -> "Dataset":
         """Pre-labels that no person has touched do not count as labels."""
         count = sum(frame.uncorrected for frame in self.frames)
-        note = f'has {count} pre-label files that nobody has corrected or marked verified="yes", which are ignored.'
+        note = f"has {count} pre-label files or entries that nobody has corrected or verified, which are ignored."
         noted = replace(self, problems=(*self.problems, Problem(str(self.root), note))) if count else self
         return noted._without_labels(lambda frame: frame.uncorrected)
 
     def _without_labels(self, drop: Callable[[Frame], bool]) -> "Dataset":
-        bare: dict[str, Any] = {"labelled": False, "boxes": np.zeros((0, 4)), "names": (), "mask_path": None}
-        return replace(self, frames=tuple(replace(f, **bare, uncorrected=False) if drop(f) else f for f in self.frames))
+        return replace(self, frames=tuple(_unlabelled(frame) if drop(frame) else frame for frame in self.frames))
 
     def thinned(self, count: int) -> "Dataset":
         return replace(self, frames=tuple(self.spread(count)))
 
     @property
     def white(self) -> int:
-        """The value that 16-bit frames take for white, or 0 if there are none."""
-        return max(frame.white or 0 for frame in self.frames)
+        """The value that most 16-bit frames take for white, or 0 if there are none."""
+        return statistics.mode([frame.white for frame in self.frames if frame.white] or [0])
 
     def with_white(self, white: int) -> "Dataset":
         return replace(self, frames=tuple(frame.with_white(white) for frame in self.frames))
@@ -101,7 +105,7 @@ class Dataset:
         for frame in self.frames:
             known = [index for index, name in enumerate(frame.names) if name_key(name) in spelling]
             if len(known) < len(frame.names):
-                frame, known = replace(frame, mask_path=None, labelled=not wary), [] if wary else known
+                frame, known = (_unlabelled(frame), []) if wary else (replace(frame, mask_path=None), known)
             names = tuple(spelling[name_key(frame.names[index])] for index in known)
             hidden = frozenset(new for new, old in enumerate(known) if old in frame.mostly_hidden)
             frames.append(replace(frame, boxes=frame.boxes[known], names=names, mostly_hidden=hidden))
@@ -112,6 +116,12 @@ class Dataset:
         """At most `count` frames, evenly spaced."""
         picks = np.linspace(0, len(self.frames), min(count, len(self.frames)), endpoint=False)
         return [self.frames[int(pick)] for pick in picks]
+
+
+def _unlabelled(frame: Frame) -> Frame:
+    none = np.zeros((0, 4))
+    bare = replace(frame, labelled=False, uncorrected=False, boxes=none, names=(), ignored=none)
+    return replace(bare, mask_path=None, mostly_hidden=frozenset())
 
 
 def read_dataset(
@@ -131,19 +141,38 @@ def read_dataset(
         else set()
     )
     frames, problems = read_frames(root, [file for file in files if file not in elsewhere])
-    if images and not frames:
-        frames, problems = read_frames(Path(images), list_files(Path(images)))
+    if not frames and (images := images or _twin(root, "labels", "images")):
+        apart = list_files(Path(images))
+        frames, problems = read_frames(Path(images), apart)
+        problems += unread_problems(f for f in apart if f.suffix.lower() not in _READ_SUFFIXES and f not in files)
+    others = [file for file in files if file.suffix.lower() not in PICTURE_SUFFIXES]
     if not frames:
         remedy = "Give a folder of JPEG, PNG, BMP or TIFF files, or name it with --images if the labels lie apart."
-        raise InputError("\n".join([f"{images or root} holds no readable images. {remedy}", *map(str, problems[:3])]))
-    skipped = [Path(p.where) for p in problems if Path(p.where).suffix.lower() in image_files.IMAGE_SUFFIXES]
-    skipped += elsewhere
-    found = read_labels(
-        files if labels else [], {name_key(file.stem) for file in [*skipped, *(f.path for f in frames)]}
-    )
+        causes = [*problems, *unread_problems(file for file in others if file.suffix.lower() not in _READ_SUFFIXES)]
+        raise InputError("\n".join([f"{images or root} holds no readable images. {remedy}", *map(str, causes[:3])]))
+    if not labels:
+        unread = [file for file in others if file.suffix.lower() not in _READ_SUFFIXES]
+        return Dataset(root, (), tuple(frames), (*problems, *unread_problems(unread)))
+    if twin := _twin(root, "images", "labels"):
+        others += list_files(twin)
+    # The labels of a picture that could not be read, or is another shard's, must not land on a namesake.
+    stills = {frame.path for frame in frames if frame.video_frame is None}
+    stills |= {
+        p for p in {Path(p.where) for p in problems} | elsewhere if p.suffix.lower() in image_files.IMAGE_SUFFIXES
+    }
+    by_stem = ImagesByStem(sorted(stills))
+    found, unread = read_labels(others, lambda stem: bool(by_stem.find(stem)), class_lists_above(root))
     classes = distinct_classes([*found.classes, *(box.name for a in found.annotations for box in a.boxes)])
-    frames, misfits = annotate(frames, skipped, found.annotations, classes)
-    return Dataset(root, classes, tuple(frames), (*problems, *found.problems, *misfits))
+    frames, misfits = annotate(frames, by_stem, found.annotations, classes)
+    skipped = [] if (root / STAMP).exists() else unread_problems(unread)  # a folder of ours holds its own records
+    return Dataset(root, classes, tuple(frames), (*problems, *found.problems, *misfits, *skipped))
+
+
+def _twin(split: Path, kind: str, other_kind: str) -> Path | None:
+    """`labels/train` for `images/train`, or the reverse. `images` itself stands for the pictures alone."""
+    parent = split.absolute().parent
+    twin = parent.parent / other_kind / split.name
+    return twin if parent.name == kind and split.is_dir() and twin.is_dir() else None
 
 
 def as_dataset(data: PathLike | Dataset, images: PathLike | None = None) -> Dataset:

@@ -1,11 +1,15 @@
 """What is wrong with a user's input."""
 
+import contextlib
+import errno
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 _PROBLEMS_SHOWN = 20
+_FULL_DISK = "No space left on the disk. Free some and run the same command again. It could not write"
 log = logging.getLogger(__name__)
 
 
@@ -39,6 +43,17 @@ def log_problems(problems: Iterable[Problem | str]) -> None:
         log.warning("%s", line)
     if len(lines) > _PROBLEMS_SHOWN:
         log.warning("... and %d more like these.", len(lines) - _PROBLEMS_SHOWN)
+
+
+@contextlib.contextmanager
+def naming_a_full_disk(path: Path) -> Iterator[None]:
+    """A failed write names no file, so its error is given `path` and a remedy."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT) or error.strerror == _FULL_DISK:
+            raise
+        raise OSError(error.errno, _FULL_DISK, str(error.filename or path)) from error
 
 
 def without_secrets(text: str) -> str:

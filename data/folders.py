@@ -16,7 +16,7 @@ from typing import Any
 
 import filelock
 
-from .errors import InputError
+from .errors import InputError, naming_a_full_disk
 
 FORMAT = 1
 STAMP = ".cad2real.json"
@@ -63,7 +63,7 @@ def write_json(path: Path, value: Any) -> None:
 def write_whole(path: Path, content: bytes) -> None:
     """Replaces the file whole or not at all."""
     partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
+    with naming_a_full_disk(path), partial.open("wb") as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
@@ -116,7 +116,7 @@ def _locked(folder: Path) -> Iterator[None]:
         lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
     except filelock.Timeout:
         raise InputError(f"Another cad2real process is using {folder}. Wait for it, or use another folder.") from None
-    with lock:
+    with lock, naming_a_full_disk(folder):
         yield
 
 

@@ -3,6 +3,7 @@
 import collections
 import functools
 import hashlib
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,9 +16,11 @@ from .folders import file_digest
 from .formats import images as image_files
 from .sample import Sample
 
-_UNREAD = frozenset({".heic", ".heif", ".dng"})
-_SUFFIXES = image_files.IMAGE_SUFFIXES | image_files.VIDEO_SUFFIXES | _UNREAD
-_NOT_PHOTOS = frozenset({"masks", "mask", "mask_visib", "depth", "segmentationclass", "segmentationobject"})
+PICTURE_SUFFIXES = image_files.IMAGE_SUFFIXES | image_files.VIDEO_SUFFIXES
+_NOT_PHOTOS = re.compile(
+    r"(?i)masks|(mask|mask_visib|depth|aolp|dolp)(_cam\d+|_xyz|_photoneo)?|segmentation(class|object)"
+)
+_DEPTH_MAP = re.compile(r"(?i)(?<![a-z])(depth|disparity)")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Frame:
     pixel_digest: str  # the same for a copy in another lossless format
     white: int | None = None  # of a 16-bit file
     video_frame: int | None = None
+    pages: int = 1  # in the file, of which this is the first
     labelled: bool = False  # a labelled frame with no boxes shows no parts; an unlabelled one may show any
     boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
     names: tuple[str, ...] = ()
@@ -55,8 +59,7 @@ class Frame:
 
 
 def picture_files(root: Path, files: list[Path]) -> list[Path]:
-    files = [path for path in files if path.suffix.lower() in _SUFFIXES]
-    return [path for path in files if not _NOT_PHOTOS & {part.lower() for part in _folders_from(root, path)}]
+    return [path for path in files if path.suffix.lower() in PICTURE_SUFFIXES and not _aside(root, path)]
 
 
 def read_frames(root: Path, files: list[Path]) -> tuple[list[Frame], list[Problem]]:
@@ -64,12 +67,52 @@ def read_frames(root: Path, files: list[Path]) -> tuple[list[Frame], list[Proble
     pictures, problems = _pictures(picture_files(root, files))
     with ThreadPoolExecutor(cv2.getNumberOfCPUs()) as pool:
         results = list(pool.map(lambda picture: _try_frame(root, *picture), pictures))
-    problems += [result for result in results if isinstance(result, Problem)]
+    problems += dict.fromkeys(result for result in results if isinstance(result, Problem))
     frames = [result for result in results if isinstance(result, Frame)]
-    white = max((frame.white or 0 for frame in frames), default=0)
+    depth_maps = {frame.path for frame in frames if _is_depth_map(frame)}
+    if len(depth_maps) < len(frames):  # on their own, they are what the user means to train on
+        problems += [Problem(str(path), "is skipped: it is a depth map.") for path in sorted(depth_maps)]
+        frames = [frame for frame in frames if frame.path not in depth_maps]
+    problems += [
+        Problem(str(f.path), f"has {f.pages} pages, and only the first is read. Save each as a file of its own.")
+        for f in frames
+        if f.pages > 1
+    ]
     uses = collections.Counter(frame.name.casefold() for frame in frames)
     names = [f"{f.name}-{index}" if uses[f.name.casefold()] > 1 else f.name for index, f in enumerate(frames)]
-    return [replace(frame.with_white(white), name=name) for frame, name in zip(frames, names, strict=True)], problems
+    frames = [replace(frame, name=name) for frame, name in zip(_on_shared_scales(frames), names, strict=True)]
+    return frames, problems + _folders_aside(root, files)
+
+
+def _aside(root: Path, path: Path) -> Path | None:
+    """The folder of masks or depth maps that `path` lies in."""
+    folders = _folders_from(root, path)
+    return next((root.joinpath(*folders[: i + 1]) for i, n in enumerate(folders) if _NOT_PHOTOS.fullmatch(n)), None)
+
+
+def _folders_aside(root: Path, files: list[Path]) -> list[Problem]:
+    """`masks` beside `images` is our own layout, and is read with the labels."""
+    folders = {folder for path in files if path.suffix.lower() in PICTURE_SUFFIXES and (folder := _aside(root, path))}
+    unread = sorted(f for f in folders if not (f.name == "masks" and f.with_name("images").is_dir()))
+    return [Problem(str(folder), "is skipped: by its name, it holds masks or depth maps.") for folder in unread]
+
+
+def _is_depth_map(frame: Frame) -> bool:
+    return frame.white is not None and bool(_DEPTH_MAP.search(frame.path.stem))
+
+
+def _on_shared_scales(frames: list[Frame]) -> list[Frame]:
+    """16-bit frames of one kind share a white. Another suffix, or `a_range` beside `a`, makes another kind."""
+    stems = {frame.path.with_suffix("") for frame in frames}
+
+    def kind(frame: Frame) -> tuple[str, str]:
+        named = re.fullmatch(r"(.+)[-_.]([A-Za-z]+)", frame.path.stem)
+        return frame.path.suffix.lower()[:4], named[2] if named and frame.path.parent / named[1] in stems else ""
+
+    whites = collections.defaultdict[tuple[str, str], int](int)
+    for frame in frames:
+        whites[kind(frame)] = max(whites[kind(frame)], frame.white or 0)
+    return [frame.with_white(whites[kind(frame)]) for frame in frames]
 
 
 def _folders_from(root: Path, path: Path) -> tuple[str, ...]:
@@ -89,8 +132,6 @@ def _pictures(files: list[Path]) -> tuple[list[tuple[Path, int | None]], list[Pr
             problems.append(Problem(str(path), "is skipped: it is the moving half of the photo with its name."))
         elif suffix in image_files.VIDEO_SUFFIXES:
             pictures += [(path, number) for number in image_files.video_frame_numbers(path)]
-        elif suffix in _UNREAD:
-            problems.append(Problem(str(path), "is skipped: this format is not read. Save it as JPEG or PNG."))
     return pictures, problems
 
 
@@ -119,4 +160,5 @@ def _survey(path: Path, video_frame: int | None, digest: str) -> Frame:
     grey = float(image_files.LUMA @ cv2.mean(pixels)[:3]) * 255 / (white or 255)
     name = path.stem if video_frame is None else f"{path.stem}-{video_frame:06d}"
     size, pixel_digest = (pixels.shape[1], pixels.shape[0]), hashlib.sha256(pixels.data).hexdigest()
-    return Frame(path, name, size, grey, digest, pixel_digest, white, video_frame)
+    pages = image_files.page_count(path) if video_frame is None else 1
+    return Frame(path, name, size, grey, digest, pixel_digest, white, video_frame, pages)

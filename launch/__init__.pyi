@@ -2,6 +2,7 @@ from .benchmarks.comparison import bench as bench
 from .pipeline.chain import run as run
 from .recipes import detector_options as detector_options
 from .recipes import load_config as load_config
+from .stages.evaluating import evaluate as evaluate
 from .stages.inspection import inspect as inspect
 from .stages.scoring import score as score
 from .stages.translating import translate as translate

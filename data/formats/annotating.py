@@ -1,7 +1,9 @@
 """Decides which image each annotation belongs to, and puts its boxes on that frame."""
 
 import collections
-from collections.abc import Sequence
+import re
+import urllib.parse
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,45 +13,77 @@ from ..errors import Problem
 from ..frames import Frame
 from ..names import name_key
 from ..sample import box_areas
-from .labels import Annotation
+from .labels.annotations import Annotation
+from .labels.watermark import is_marked
 
 _MIN_UNTOUCHED = 5
+_UPLOAD_PREFIX = re.compile(r"^(?:[0-9a-f]{8}(?:-|__))+")
+
+
+class ImagesByStem:
+    """Finds images by a label's stem, also as Label Studio changes it: percent-encoded, or prefixed on upload."""
+
+    def __init__(self, images: Iterable[Path]) -> None:
+        self._exact, self._uploaded = collections.defaultdict(list), collections.defaultdict(list)
+        for image in images:
+            self._exact[name_key(image.stem)].append(image)
+            self._uploaded[_as_uploaded(image.stem)].append(image)
+
+    def find(self, stem: str) -> list[Path]:
+        decoded = urllib.parse.unquote(stem)
+        bare = _UPLOAD_PREFIX.sub("", decoded)
+        found = next((self._exact[k] for k in map(name_key, (stem, decoded, bare)) if k in self._exact), [])
+        return found or (self._uploaded.get(_as_uploaded(bare), []) if bare != decoded else [])
+
+
+def _as_uploaded(stem: str) -> str:
+    return re.sub(r"[^-\w.]", "", name_key(stem).replace(" ", "_"))
 
 
 def annotate(
-    frames: list[Frame], skipped: list[Path], annotations: list[Annotation], classes: Sequence[str]
+    frames: list[Frame], images: ImagesByStem, annotations: list[Annotation], classes: Sequence[str]
 ) -> tuple[list[Frame], list[Problem]]:
-    """`skipped` are images that could not be read, whose labels must not land on others."""
-    problems: list[Problem] = []
-    stills = [frame.path for frame in frames if frame.video_frame is None]
-    matched = _one_each(_claims(_without_untouched(annotations, problems), stills + skipped, problems), problems)
-    return [_labelled(f, matched[f.path], classes, problems) if f.path in matched else f for f in frames], problems
+    """`images` also has those that could not be read, whose labels must not land on others."""
+    problems = [problem for annotation in annotations for problem in annotation.left_out]
+    # A photo with nothing but points or lines on it does show parts, and where they end is unknown.
+    annotations = [a for a in annotations if a.boxes or a.ignored or not a.left_out]
+    matched = _one_each(_claims(_without_untouched(annotations, problems), images, problems), problems)
+    frames = [_labelled(f, matched[f.path], classes, problems) if f.path in matched else f for f in frames]
+    return _with_empty_prelabels(frames, matched), problems
+
+
+def _is_blank(annotation: Annotation) -> bool:
+    return not (annotation.boxes or annotation.ignored or annotation.confirmed)
+
+
+def _with_empty_prelabels(frames: list[Frame], matched: dict[Path, Annotation]) -> list[Frame]:
+    """An export that still holds untouched pre-labels is unfinished, so its images with no box are untouched too."""
+    exports = {matched[f.path].source.parent for f in frames if f.uncorrected and not matched[f.path].sealed}
+    blank = {image for image, a in matched.items() if _is_blank(a) and a.source.parent in exports}
+    return [replace(frame, uncorrected=True) if frame.path in blank else frame for frame in frames]
 
 
 def _without_untouched(annotations: list[Annotation], problems: list[Problem]) -> list[Annotation]:
     """An export lists every image of its task. If most have no box, nobody has got to them yet."""
-    empty = collections.Counter(annotation.source for annotation in annotations if not annotation.boxes)
+    empty = collections.Counter(annotation.source for annotation in annotations if _is_blank(annotation))
     full = collections.Counter(annotation.source for annotation in annotations if annotation.boxes)
     unfinished = [source for source, count in empty.items() if count >= max(_MIN_UNTOUCHED, 2 * full[source])]
     for source in unfinished:
         problems.append(Problem(str(source), f"has no boxes for {empty[source]} images, which count as unlabelled."))
-    return [annotation for annotation in annotations if annotation.boxes or annotation.source not in unfinished]
+    return [a for a in annotations if not (_is_blank(a) and a.source in unfinished)]
 
 
 def _claims(
-    annotations: list[Annotation], images: list[Path], problems: list[Problem]
+    annotations: list[Annotation], images: ImagesByStem, problems: list[Problem]
 ) -> list[tuple[Path, Annotation]]:
     """Pairs each annotation with the image of its stem whose path is most like its own."""
-    by_stem = collections.defaultdict(list)
-    for image in images:
-        by_stem[name_key(image.stem)].append(image)
     claims, closest = [], collections.Counter[Path]()
     for annotation in annotations:
-        hint = next((hint for hint in annotation.image_hints if name_key(hint.stem) in by_stem), None)
+        hint = next((hint for hint in annotation.image_hints if images.find(hint.stem)), None)
         if hint is None:
             problems.append(_orphan(annotation))
             continue
-        best, *others = sorted(by_stem[name_key(hint.stem)], key=lambda image: _likeness(hint, image), reverse=True)
+        best, *others = sorted(images.find(hint.stem), key=lambda image: _likeness(hint, image), reverse=True)
         if others and _likeness(hint, others[0]) == _likeness(hint, best):
             choice = f"could label {best} or {others[0]}. Rename one of them."
             problems.append(Problem(str(annotation.source), choice, fatal=True))
@@ -86,7 +120,10 @@ def _labelled(frame: Frame, annotation: Annotation, classes: Sequence[str], prob
     if annotation.size != (1, 1) and abs(scale[0] / scale[1] - 1) > 0.02:
         shapes = f"was drawn on an image of {annotation.size}, but {frame.path} is {frame.size} when upright."
         problems.append(Problem(str(annotation.source), f"{shapes} Label the upright image.", fatal=True))
-    boxes = (np.reshape([box.xyxy for box in annotation.boxes], (-1, 4)) * np.tile(scale, 2)).clip(0, frame.size * 2)
+    boxes, ignored = (
+        (np.reshape(rows, (-1, 4)) * np.tile(scale, 2)).clip(0, frame.size * 2)
+        for rows in ([box.xyxy for box in annotation.boxes], annotation.ignored)
+    )
     spelling = {name_key(name): name for name in classes}
     kept, names = box_areas(boxes) > 0, []
     for box, keep in zip(annotation.boxes, kept, strict=True):
@@ -98,5 +135,6 @@ def _labelled(frame: Frame, annotation: Annotation, classes: Sequence[str], prob
     mask = images and images.with_name("masks") / frame.path.relative_to(images).with_suffix(".png")
     mask = mask if mask and kept.all() and mask.is_file() else None
     hidden = frozenset(np.flatnonzero(np.array([box.visible for box in annotation.boxes])[kept] <= 0.5).tolist())
-    frame = replace(frame, labelled=True, uncorrected=annotation.uncorrected)
+    uncorrected = not annotation.confirmed and (annotation.sealed or is_marked(names, boxes[kept]))
+    frame = replace(frame, labelled=True, uncorrected=uncorrected, ignored=ignored[box_areas(ignored) > 0])
     return replace(frame, boxes=boxes[kept], names=tuple(names), mask_path=mask, mostly_hidden=hidden)

@@ -1,6 +1,7 @@
 """CAD files to triangle meshes in millimetres, grouped into classes."""
 
 import io
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,14 +11,22 @@ import trimesh
 
 from ..errors import InputError, Problem, raise_if_fatal
 from ..folders import PathLike, file_digest, key_of, list_files
-from ..names import name_key
+from ..names import name_key, tidy
+from . import stl
+from .mesh_assets import Assets
+from .mesh_colours import face_colours, paint_3mf
+from .unread import unread_problems
 
-CAD_SUFFIXES = frozenset({".3mf", ".glb", ".obj", ".ply", ".step", ".stl", ".stp"})
+CAD_SUFFIXES = frozenset({".3mf", ".glb", ".gltf", ".obj", ".ply", ".step", ".stl", ".stp"})
 MILLIMETRES = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4}
 Z_UP, Y_UP = (0, 0, 1), (0, 1, 0)
 MAX_TRIANGLES = 10_000_000
 MAX_CAD_BYTES = 2 << 30
 MAX_SIZE_RATIO = 16  # one image shows no more; and a mix of inches and millimetres makes 25.4
+_GLTF, _STEP = (".glb", ".gltf"), (".step", ".stp")
+_USUAL_MM = 50
+# Folders that sort files by format, and so name no class.
+_NOT_A_CLASS = re.compile(r"(?i)(3mf|glb|gltf|obj|ply|stl|step|stp|cad|mesh|model)(e?s)?([ _-]?(file|export|model)s?)?")
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,7 @@ class Part:
 
     @property
     def up(self) -> tuple[int, int, int]:
-        return Y_UP if self.path.suffix.lower() in (".glb", ".gltf") else Z_UP
+        return Y_UP if self.path.suffix.lower() in _GLTF else Z_UP
 
 
 @dataclass(frozen=True)
@@ -58,39 +67,50 @@ def cad_files(path: PathLike) -> dict[Path, str]:
     root = Path(path)
     files = [file for file in list_files(root) if file.suffix.lower() in CAD_SUFFIXES]
     if not files:
-        raise InputError(f"{root} holds no CAD files. Export the parts as STL, OBJ, PLY, GLB, 3MF or STEP.")
+        remedy = f"{root} holds no CAD files. Export the parts as STL, OBJ, PLY, glTF, 3MF or STEP."
+        raise InputError("\n".join([remedy, *map(str, unread_problems(list_files(root))[:3])]))
     spelling: dict[str, str] = {}
-    names = [file.stem if root in (file, file.parent) else file.relative_to(root).parts[0] for file in files]
-    return {file: spelling.setdefault(name_key(name), name.strip()) for file, name in zip(files, names, strict=True)}
+    names = [_class_of(file, root) for file in files]
+    return {file: spelling.setdefault(name_key(name), tidy(name)) for file, name in zip(files, names, strict=True)}
+
+
+def _class_of(file: Path, root: Path) -> str:
+    folders = file.relative_to(root).parts[:-1]
+    return next((folder for folder in folders if not _NOT_A_CLASS.fullmatch(folder)), file.stem)
 
 
 def cad_key(path: PathLike) -> str:
-    """Changes with any of the files or the materials beside them, and not with where the folder lies."""
+    """Changes with any of the files, their materials or their textures, and not with where the folder lies."""
     files = cad_files(path)
-    folders = {file.parent for file in files if file.suffix.lower() == ".obj"}
-    materials = [
-        f for d in sorted(folders) for f in sorted(d.iterdir()) if f.suffix.lower() in (".mtl", ".png", ".jpg")
-    ]
-    return key_of(list(files.values()), [file_digest(file) for file in [*files, *materials]])
+    assets = [asset for file in files for asset in Assets(file, Path(path)).found.values()]
+    return key_of(list(files.values()), [file_digest(file) for file in [*files, *assets]])
 
 
 def read_cad(path: PathLike, units: str = "") -> Catalogue:
     """Reads a file, a folder of files (one class each), or a folder of class folders.
 
     `units` gives the unit of files that state none, which is otherwise millimetres: `in` for all of them, or
-    `a.stl=in,b.obj=m` by file name.
+    `a.stl=in,b.obj=m` by file name. A unit given by name also overrules the one that a glTF or 3MF file states.
     """
     files = cad_files(path)
     unit_of = _parse_units(units, {file.name for file in files})
-    parts, problems = [], []
+    parts, problems, used = [], [], set(files)
     for file, name in files.items():
+        assets = Assets(file, Path(path))
+        used |= set(assets.found.values())
         try:
-            parts.append(_read_part(file, name, unit_of.get(file.name, unit_of.get("", 1.0))))
+            parts.append(_read_part(file, name, assets, unit_of.get(file.name), unit_of.get("", 1.0)))
+        except MemoryError:
+            problems.append(Problem(str(file), "does not fit in memory. Export it with fewer triangles.", fatal=True))
         except Exception as error:  # each of trimesh's loaders fails in ways of its own
             problems.append(Problem(str(file), f"is not a readable mesh ({error}). Export it again.", fatal=True))
+        lost = "which is missing or unreadable, so its colours are lost. Put it beside the mesh."
+        problems += [Problem(str(file), f"refers to {asset}, {lost}") for asset in assets.missing]
     if not parts:
         raise_if_fatal(tuple(problems))
-    return Catalogue(tuple(parts), (*problems, *_mixed_units(parts)))
+    used = {file.resolve() for file in used}
+    problems += unread_problems(file for file in list_files(Path(path)) if file.resolve() not in used)
+    return Catalogue(tuple(parts), (*problems, *_mixed_units(parts, unit_of)))
 
 
 def _parse_units(units: str, file_names: set[str]) -> Mapping[str, float]:
@@ -98,59 +118,76 @@ def _parse_units(units: str, file_names: set[str]) -> Mapping[str, float]:
     for name, _, unit in entries:
         if unit not in MILLIMETRES or name not in {"", *file_names}:
             raise InputError(f"--units={units} is not understood. Give one of {list(MILLIMETRES)}, or FILE=UNIT,...")
+        if name.lower().endswith(_STEP):
+            raise InputError(f"--units names {name}, but a STEP file's own unit is always used. Leave it out.")
     return {name: MILLIMETRES[unit] for name, _, unit in entries}
 
 
-def _read_part(path: Path, name: str, assumed_unit: float) -> Part:
-    _refuse_if_too_large(path)
-    kind, content = path.suffix.lower()[1:], io.BytesIO(path.read_bytes())
-    scene = trimesh.load_scene(content, kind, resolver=trimesh.resolvers.FilePathResolver(str(path)), process=False)
-    bodies = [body for body in scene.dump() if isinstance(body, trimesh.Trimesh) and len(body.faces)]
-    if not 0 < (count := sum(len(body.faces) for body in bodies)) <= MAX_TRIANGLES:
-        raise ValueError(f"it has {count:,} triangles, and must have from 1 to {MAX_TRIANGLES:,}")
-    unit = scene.units or bodies[0].units
-    scale = trimesh.units.unit_conversion(unit, "millimeters") if unit else assumed_unit
-    vertices, faces = trimesh.util.append_faces([body.vertices for body in bodies], [body.faces for body in bodies])
-    mesh = trimesh.Trimesh(vertices * scale, faces, process=False)
-    mesh.remove_unreferenced_vertices()
-    if not np.isfinite(mesh.vertices).all() or not mesh.area > 0:
+def _read_part(path: Path, name: str, assets: Assets, own_unit: float | None, assumed_unit: float) -> Part:
+    if path.stat().st_size > MAX_CAD_BYTES:
+        raise ValueError(f"it is over the limit of {MAX_CAD_BYTES >> 30} GiB")
+    if path.suffix.lower() == ".stl":
+        vertices = stl.read_triangles(path, MAX_TRIANGLES).reshape(-1, 3)
+        faces, colours, unit = np.arange(len(vertices), dtype=np.int32).reshape(-1, 3), None, None
+    else:
+        vertices, faces, colours, unit = _read_scene(path, assets)
+    if not 0 < len(faces) <= MAX_TRIANGLES:
+        raise ValueError(f"it has {len(faces):,} triangles, and must have from 1 to {MAX_TRIANGLES:,}")
+    vertices *= own_unit or (trimesh.units.unit_conversion(unit, "millimeters") if unit else assumed_unit)
+    pieces = np.array_split(faces, len(faces) // 100_000 + 1)
+    if not np.isfinite(vertices).all() or not any(trimesh.triangles.area(vertices[piece]).any() for piece in pieces):
         raise ValueError("it has no surface, or coordinates that are not numbers")
-    colours = np.concatenate([_face_colours(body) for body in bodies]) / np.float32(255)
+    return Part(name, path, vertices, faces, colours, bool(unit))
+
+
+def _read_scene(path: Path, assets: Assets) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, str | None]:
+    """The vertices, faces, colours and unit of all its bodies together."""
+    kind = path.suffix.lower()[1:]
+    options = {"postprocess": False} if kind == "3mf" else {}  # which would merge bodies of different colours
+    scene = trimesh.load_scene(io.BytesIO(path.read_bytes()), kind, resolver=assets, process=False, **options)
+    if kind == "3mf":
+        paint_3mf(scene, path)
+    bodies = [body for body in scene.dump() if isinstance(body, trimesh.Trimesh) and len(body.faces)]
+    if not bodies:
+        raise ValueError("it has no triangles")
+    vertices, faces = trimesh.util.append_faces([body.vertices for body in bodies], [body.faces for body in bodies])
+    used = np.bincount(faces.ravel(), minlength=len(vertices)) > 0
+    colours = np.concatenate([face_colours(body) for body in bodies])
     # CAD programs export one grey for a part that was never given a colour.
-    is_coloured = np.ptp(colours, axis=0).max() > 0.02 or np.ptp(colours[0]) > 0.15
-    return Part(name, path, np.array(mesh.vertices), np.array(mesh.faces), colours if is_coloured else None, bool(unit))
+    is_coloured = np.ptp(colours, axis=0).max() > 5 or np.ptp(colours[0]) > 38
+    shades = colours / np.float32(255) if is_coloured else None
+    return np.array(vertices[used], float), (np.cumsum(used) - 1)[faces], shades, scene.units or bodies[0].units
 
 
-def _refuse_if_too_large(path: Path) -> None:
-    """What can be told without reading the file: its size and, from a binary STL's header, its triangles."""
-    size = path.stat().st_size
-    stated = int(np.fromfile(path, "<u4", count=21)[20:].sum())
-    if size > MAX_CAD_BYTES or (size == 84 + 50 * stated and stated > MAX_TRIANGLES):
-        raise ValueError(f"it is over the limit of {MAX_TRIANGLES:,} triangles or {MAX_CAD_BYTES >> 30} GiB")
-
-
-def _face_colours(body: trimesh.Trimesh) -> np.ndarray:
-    visual = body.visual
-    if isinstance(visual, trimesh.visual.TextureVisuals):
-        texture = getattr(visual.material, "image", None) or getattr(visual.material, "baseColorTexture", None)
-        if texture and visual.uv is not None:
-            return trimesh.visual.uv_to_color(visual.uv[body.faces].mean(axis=1), texture)[:, :3]
-        return np.tile(visual.material.main_color[:3], (len(body.faces), 1))
-    assert isinstance(visual, trimesh.visual.ColorVisuals)
-    return visual.face_colors[:, :3] if visual.defined else np.full((len(body.faces), 3), 128)
-
-
-def _mixed_units(parts: list[Part]) -> list[Problem]:
-    small, large = (pick(parts, key=lambda part: part.extents.max()) for pick in (min, max))
-    ratio = large.extents.max() / small.extents.max()
-    if ratio < MAX_SIZE_RATIO:
+def _mixed_units(parts: list[Part], unit_of: Mapping[str, float]) -> list[Problem]:
+    sizes = np.array([part.extents.max() for part in parts])
+    small, large = (parts[index] for index in (sizes.argmin(), sizes.argmax()))
+    if (ratio := sizes.max() / sizes.min()) < MAX_SIZE_RATIO:
         return []
-    if small.states_unit and large.states_unit:
-        note = f"is {ratio:.0f} times the size of {small.path.name}, and is rendered at most {MAX_SIZE_RATIO} times."
-        return [Problem(str(large.path), f"{note} If one camera sees both, train a detector for each.")]
-    suspect = large if small.states_unit else small
-    note = (
-        f"{large.path.name} is {ratio:.0f} times the size of {small.path.name}, so their units may differ. "
-        f"If so, say which with --units, as in --units={suspect.path.name}=in."
-    )
-    return [Problem(str(suspect.path), note)]
+    note = f"{large.path.name} is {ratio:.0f} times the size of {small.path.name}"
+    remedy = f"it is rendered at most {MAX_SIZE_RATIO} times. If one camera sees both, train a detector for each."
+    if not (guess := _likeliest_unit(parts, sizes, unit_of)):
+        return [Problem(str(large.path), f"{note}, and {remedy}")]
+    suspect, unit, size = guess
+    flag = f"--units={suspect.path.name}={unit} would make it {size:.4g} mm long"
+    return [Problem(str(suspect.path), f"{note}, so their units may differ: {flag}. If the sizes are right, {remedy}")]
+
+
+def _likeliest_unit(
+    parts: list[Part], sizes: np.ndarray, unit_of: Mapping[str, float]
+) -> tuple[Part, str, float] | None:
+    """The one change of unit that brings the largest or the smallest part nearest the rest, and a usual size."""
+    guesses = []
+    for index in (sizes.argmin(), sizes.argmax()):
+        part, others = parts[index], np.log(np.delete(sizes, index))
+        is_gltf = part.path.suffix.lower() in _GLTF  # always metres by its standard, which exporters often ignore
+        if part.path.name in unit_of or (part.states_unit and not is_gltf):
+            continue
+        for unit, millimetres in MILLIMETRES.items():
+            size = sizes[index] * millimetres / (MILLIMETRES["m"] if is_gltf else unit_of.get("", 1.0))
+            gaps = abs(np.log(size) - others)
+            # Centimetres are the rarest unit, and too near inches to be told from them.
+            oddness = np.median(gaps) + abs(np.log(size / _USUAL_MM)) + 2 * (unit == "cm")
+            if not np.isclose(size / sizes[index], 1) and gaps.min() < np.log(MAX_SIZE_RATIO):
+                guesses.append((oddness, part, unit, size))
+    return min(guesses, key=lambda guess: guess[0])[1:] if guesses else None

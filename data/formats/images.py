@@ -1,5 +1,6 @@
 """Image and video files to upright RGB uint8 arrays, and back."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,10 +8,12 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from ..errors import InputError
+from ..errors import InputError, naming_a_full_disk
 
-IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".jfif", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
-VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".webm"})
+IMAGE_SUFFIXES = frozenset(
+    {".avif", ".bmp", ".gif", ".jpeg", ".jpg", ".jfif", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+)
+VIDEO_SUFFIXES = frozenset({".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"})
 MAX_PIXELS = 120_000_000
 VIDEO_FRAMES = 200
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -42,6 +45,12 @@ def decode(path: Path, video_frame: int | None = None) -> np.ndarray:
         return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
+def page_count(path: Path) -> int:
+    """Of a TIFF or an animation. The further pictures in a camera's JPEG are previews."""
+    with Image.open(path) as image:
+        return 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+
+
 def white_level(pixels: np.ndarray) -> int:
     """The least white that a 16-bit frame's camera can have, at 8, 10, 12, 14 or 16 bits. Stuck pixels do not count."""
     peak = np.quantile(pixels[::2, ::2], 0.9995)
@@ -54,13 +63,20 @@ def to_uint8(pixels: np.ndarray, white: int) -> np.ndarray:
 
 def video_frame_numbers(path: Path) -> list[int]:
     """Up to `VIDEO_FRAMES` frames, evenly spread: neighbours in a video show nearly the same thing."""
-    count = int(cv2.VideoCapture(str(path.resolve())).get(cv2.CAP_PROP_FRAME_COUNT))
+    video = cv2.VideoCapture(str(path.resolve()))
+    count = int(video.get(cv2.CAP_PROP_FRAME_COUNT))
+    # The header's count is an estimate from the duration, which a recording that was streamed or cut off lacks.
+    if count < 1 or len(list(itertools.islice(video_frames(path, count - 1), 2))) != 1:
+        count = sum(1 for _ in iter(video.grab, False))
     return np.linspace(0, max(count - 1, 0), np.clip(count, 1, VIDEO_FRAMES)).round().astype(int).tolist()
 
 
 def video_frames(path: Path, start: int = 0) -> Iterator[np.ndarray]:
     video = cv2.VideoCapture(str(path.resolve()))
-    video.set(cv2.CAP_PROP_POS_FRAMES, start)
+    if start and video.get(cv2.CAP_PROP_FRAME_COUNT) > start:
+        video.set(cv2.CAP_PROP_POS_FRAMES, start)
+    else:  # OpenCV seeks no further than the count that it believes
+        all(video.grab() for _ in range(start))
     while (frame := video.read()[1]) is not None:
         yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
 
@@ -79,4 +95,5 @@ def encode(pixels: np.ndarray, suffix: str = ".png") -> bytes:
 
 def write_image(path: Path, pixels: np.ndarray) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(encode(pixels, path.suffix))
+    with naming_a_full_disk(path):
+        path.write_bytes(encode(pixels, path.suffix))

@@ -10,6 +10,7 @@ from ..dataset import read_dataset
 from ..errors import InputError, Problem
 from ..folders import list_files, read_json
 from ..formats.cad import Catalogue
+from ..formats.labels import bop
 from ..names import name_key
 from ..sample import Sample
 from .bodies import make_body
@@ -65,12 +66,12 @@ def _moved(rng: np.random.Generator, placed: list[Placed]) -> list[Placed]:
 
 def scene_files(root: Path) -> list[Path]:
     """The pose and camera files of the scene at `root`, or of each scene below it."""
-    poses = [path for path in list_files(root) if path.name == "scene_gt.json"]
+    poses = [path for path in list_files(root) if bop.is_pose_file(path)]
     if not poses or root.is_file():
         raise InputError(
             f"{root} is no BOP scene. Give the folder that holds scene_gt.json, scene_camera.json and rgb."
         )
-    return [file for path in poses for file in (path, path.with_name("scene_camera.json"))]
+    return [file for path in poses for file in (path, bop.companion(path, "scene_camera.json"))]
 
 
 def read_shots(root: Path, catalogue: Catalogue) -> tuple[list[Shot], list[Problem]]:
@@ -79,7 +80,9 @@ def read_shots(root: Path, catalogue: Catalogue) -> tuple[list[Shot], list[Probl
     files, shots, missing = scene_files(root), [], set()
     for pose_file, camera_file in zip(files[::2], files[1::2], strict=True):
         folder = pose_file.parent
-        prefix = f"{folder.relative_to(root).as_posix()}/" if len(files) > 2 else ""
+        # One camera of several has a folder of its own, which its frames are named after.
+        folder = folder if pose_file.name == "scene_gt.json" else bop.picture_folder(pose_file)
+        prefix = f"{folder.relative_to(root).as_posix()}/" if len(files) > 2 and folder != root else ""
         try:
             poses, cameras = read_json(pose_file), read_json(camera_file)
             for frame in (f for f in read_dataset(folder, labels=False).frames if f.path.stem.isdigit()):

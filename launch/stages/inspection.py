@@ -6,24 +6,36 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from ...data.dataset import Dataset, read_dataset
+from ...data.dataset import read_dataset
 from ...data.drawing import contact_sheet, draw_boxes
 from ...data.errors import InputError
 from ...data.folders import PathLike, check_outside, list_files
-from ...data.formats.cad import CAD_SUFFIXES, read_cad
+from ...data.formats.cad import CAD_SUFFIXES, Part, read_cad
 from ...data.formats.images import IMAGE_SUFFIXES, write_image
+from ...data.rendering.bodies import make_body
+from ...data.rendering.camera import random_camera
+from ...data.rendering.layout import Placed
+from ...data.rendering.renderer import plain_sample
+from ...data.rendering.tracing import Scene
 from ...data.sample import box_sides
+
+_PHOTOS_SHOWN, _PART_PX = 20, 240
 
 
 def inspect(
     path: PathLike, *, images: PathLike | None = None, units: str = "", sheet: PathLike | None = None
 ) -> dict[str, Any]:
     """Describes the parts or the images in `path`. `sheet` names a new picture file for a contact sheet."""
+    if sheet:
+        _check_sheet(Path(sheet), [path, images])
     suffixes = [file.suffix.lower() for file in list_files(Path(path))]
     meshes, pictures = (sum(suffix in kind for suffix in suffixes) for kind in (CAD_SUFFIXES, IMAGE_SUFFIXES))
     if meshes and pictures <= 4 * meshes and not images:  # a mesh may have a few textures beside it
         catalogue = read_cad(path, units)
+        if sheet:
+            write_image(Path(sheet), contact_sheet(list(map(_picture_of, catalogue.parts)), columns=6))
         parts = [
             {
                 "name": p.name,
@@ -37,8 +49,8 @@ def inspect(
         return {"parts": parts, "problems": list(map(str, catalogue.problems))}
     dataset = read_dataset(path, images)
     if sheet:
-        check_outside(Path(sheet), [path, images])
-        _write_sheet(dataset, Path(sheet))
+        pictures_shown = [draw_boxes(frame.load(), dataset.classes, 400) for frame in dataset.spread(_PHOTOS_SHOWN)]
+        write_image(Path(sheet), contact_sheet(pictures_shown, columns=4))
     frames = [
         {
             "path": str(frame.path),
@@ -46,18 +58,29 @@ def inspect(
             "mean_grey": round(frame.mean_grey, 2),
             "labelled": frame.labelled,
             "boxes": [{"name": n, "xyxy": b} for n, b in zip(frame.names, frame.boxes.round(2).tolist(), strict=True)],
+            "ignored": frame.ignored.round(2).tolist(),
         }
         for frame in dataset.frames
     ]
     return {"classes": list(dataset.classes), "images": frames, "problems": list(map(str, dataset.problems))}
 
 
-def _write_sheet(dataset: Dataset, path: Path) -> None:
+def _check_sheet(path: Path, inputs: list[PathLike | None]) -> None:
+    check_outside(path, inputs)
     if path.exists() or path.suffix.lower() not in (".png", ".jpg"):
         raise InputError(f"--sheet is {path}, but must name a .png or .jpg file that does not exist yet.")
-    write_image(
-        path, contact_sheet([draw_boxes(f.load(), dataset.classes, 400) for f in dataset.spread(20)], columns=4)
-    )
+
+
+def _picture_of(part: Part) -> np.ndarray:
+    """The part as it is rendered, standing as it was drawn, and seen from above one corner."""
+    body = make_body(part.name, part.vertices, part.faces, part.colours, part.up)
+    body = body.scaled(1 / body.diameter)
+    turn = Rotation.from_euler("z", 30, degrees=True) * Rotation.align_vectors([0, 0, 1], part.up)[0]
+    rotation = (turn.as_matrix() @ body.axes).astype("f")
+    corners = body.vertices @ rotation.T
+    placed = Placed(body, rotation, -(corners.min(axis=0) + corners.max(axis=0)) / 2)
+    camera = random_camera(np.random.default_rng(0), (_PART_PX, _PART_PX), 0.75 * _PART_PX, (35, 35))
+    return draw_boxes(plain_sample(Scene([placed], camera)), [part.name])
 
 
 def describe(found: Mapping[str, Any]) -> Iterator[str]:
@@ -69,6 +92,8 @@ def describe(found: Mapping[str, Any]) -> Iterator[str]:
         sizes = sorted((image["size"] for image in images), key=np.prod)
         span = " to ".join(dict.fromkeys(f"{width}×{height}" for width, height in (sizes[0], sizes[-1])))
         yield f"{len(images)} images of {span}; {sum(image['labelled'] for image in images)} have labels."
+        if ignored := sum(len(image["ignored"]) for image in images):
+            yield f"  {ignored} ignore regions"
         boxes = collections.defaultdict(list)
         for box in (box for image in images for box in image["boxes"]):
             boxes[box["name"]].append(box["xyxy"])

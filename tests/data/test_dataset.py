@@ -188,3 +188,30 @@ def test_a_stuck_pixel_does_not_blacken_a_deep_frame(tmp_path):
     frame[0, 0] = 65535
     cv2.imwrite(str(tmp_path / "a.png"), frame)
     assert np.median(read_dataset(tmp_path).frames[0].load().image) == 199
+
+
+@pytest.mark.parametrize("other", ["a_depth.png", "a_depth.tif", "a_range.tif", "z.png"])
+def test_a_depth_map_does_not_darken_the_photo_beside_it(tmp_path, other):
+    cv2.imwrite(str(tmp_path / "a.tif"), np.full((8, 8), 3035, np.uint16))
+    cv2.imwrite(str(tmp_path / other), np.full((8, 8), 40000, np.uint16))
+    assert read_dataset(tmp_path).frames[0].load().image.mean() == 189
+
+
+def test_a_video_that_states_no_duration_gives_all_its_frames(tmp_path):
+    av = pytest.importorskip("av")
+    with av.open(tmp_path / "a.webm", "w", options={"live": "1"}) as video:
+        stream = video.add_stream("libvpx", 10, width=32, height=16)
+        for grey in range(0, 240, 20):
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((16, 32, 3), grey, np.uint8))))
+        video.mux(stream.encode())
+    assert cv2.VideoCapture(str(tmp_path / "a.webm")).get(cv2.CAP_PROP_FRAME_COUNT) != 12
+    assert [frame.mean_grey for frame in read_dataset(tmp_path).frames] == pytest.approx(range(0, 240, 20), abs=5)
+
+
+def test_every_file_is_read_or_named(tmp_path):
+    unread = ["b.HEIC", "c.CR2", "labels.csv", "labels.zip", "log.json", "notes on a.txt"]
+    folder(tmp_path, {"a.avif": 9, "g.gif": 9, "depth/a.png": 9, "Thumbs.db": "?"} | dict.fromkeys(unread, "{}"))
+    Image.new("L", (8, 8)).save(tmp_path / "s.tif", save_all=True, append_images=[Image.new("L", (8, 8))])
+    dataset = read_dataset(tmp_path).checked()
+    assert [frame.name for frame in dataset.frames] == ["a", "g", "s"]
+    assert {problem.where for problem in dataset.problems} == {str(tmp_path / n) for n in [*unread, "depth", "s.tif"]}

@@ -1,3 +1,5 @@
+import errno
+
 import pytest
 from cad2real.data import InputError
 from cad2real.data.folders import STAMP, is_fresh, staged, work_folder, write_stamp
@@ -65,3 +67,8 @@ def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / STAMP).write_text('{"format": 99, "kind": "test"}')
     with pytest.raises(InputError, match="newer cad2real"):
         write(tmp_path, "one")
+
+
+def test_a_full_disk_is_named_by_the_folder_that_was_being_written(tmp_path):
+    with pytest.raises(OSError, match=f"Free some.*{tmp_path}"), staged(tmp_path, "test", "one"):
+        raise OSError(errno.ENOSPC, "No space left on device")
