@@ -13,8 +13,8 @@ def get_config() -> ConfigDict:
     config.seed = 0
 
     config.render = {
-        "count": 600,
-        "size": 384,
+        "count": 800,
+        "size": 320,
         "look": "randomized",
         "part_px": (16.0, 128.0),  # the length of a typical part in the photos, until it has been measured
         "elevation": (15.0, 90.0),
@@ -39,24 +39,25 @@ def get_config() -> ConfigDict:
     config.scored_images = 32  # of each kind, for the FID and KID in the report; 0 leaves them out
 
     config.detector = {
-        "weights": "coco",  # or "none", or a .pt file
-        "updates": 1300,  # of the last round; if 0, one of the next two gives the length
+        "weights": "pretrained",  # or "none", or a file
+        "fine_tuning": 0.25,  # the share of the rate that Muon gives the weights that it starts from
+        "updates": 1200,  # of the last round; if 0, one of the next two gives the length
         "epochs": 0,
         "updates_per_class": 0,
         "mirror": True,  # `run` sets `fliplr` to 0.5, if each part is its own mirror image
         "train": {  # passed to Ultralytics; an epoch is 50 updates
-            "model": "yolov8n.yaml",
-            "imgsz": 384,
+            "model": "yolov8-resnet18.yaml",
+            "imgsz": 320,
             "batch": 4,
             "optimizer": "Muon",
-            "lr0": 0.01,
+            "lr0": 0.006,
             "lrf": 0.02,
             "momentum": 0.9,
             "weight_decay": 0.0005,
             "warmup_epochs": 1.0,
             "warmup_bias_lr": 0.0,
             "mosaic": 0.0,  # its seams cut parts, which teaches the detector to box pieces
-            "scale": 0.25,
+            "scale": 0.25,  # `run` lowers it where the camera's scale is fixed, as size may tell the class
             "hsv_h": 0.015,
             "hsv_s": 0.4,
             "hsv_v": 0.3,
@@ -65,12 +66,36 @@ def get_config() -> ConfigDict:
         },
     }
 
-    # Each round but the last trains a scout, whose boxes on the photos guide the next round.
-    config.rounds = 3
-    config.scout = {"updates": 800, "sure": 0.3, "doubtful": 0.08, "measures_size": True, "measures_tilt": True}
+    # The teacher finds the parts in the photos before there is a detector.
+    config.teacher = {
+        "weights": "facebook/dinov2-small",  # or a folder with its model.safetensors, or "none"
+        "renders": 300,  # of each of its two sets
+        "steps": 600,  # on the first set; two thirds as many on the second, and a third for each self-training round
+        "learning_rate": 3e-3,
+        "thresholds": (0.92, 0.85, 0.75),  # of a class's reference score: for each round, and then for the detector
+        "spread": 0.17,  # the least spread of scales in its second set, as a natural logarithm
+        "megapixels": 50.0,  # of photos that it looks at, at its own scale
+    }
+    config.camera = {
+        "measures_scale": True,  # False takes `render.part_px` as known
+        "measures_tilt": True,  # within `render.elevation`
+        "part_px": 72.0,  # the size that a typical part is brought to for the detector, where the frames allow
+    }
+    config.pseudo_labels = {
+        "student": 0.5,  # the threshold once the detector takes part, as a share of a class's reference score
+        "least": 0.3,  # the objectness under which nothing is a pseudo-label
+        "ignored": 2.0,  # for each pseudo-label, how many of the next best proposals are ignore regions
+        "named": 0.7,  # a part whose likeliest class has a lower probability is an ignore region too
+        "photos": 300,  # the most that the detector labels
+    }
 
-    # Of the detector's batches: what each photo adds, up to that of all the model-labelled, or all the labelled ones.
-    config.shares = {"prelabelled": 0.35, "each_labelled": 0.05, "labelled": 0.7}
+    # Each round trains the detector further. After all but the last, it helps to label the photos again.
+    config.rounds = 2
+    config.early_updates = 600  # of each round but the last
+
+    # Of the detector's batches: what each photo adds, up to that of all the pseudo-labelled, or all the labelled ones;
+    # and how much of either goes to collages, where the photos have few parts.
+    config.shares = {"prelabelled": 0.35, "each_labelled": 0.05, "labelled": 0.7, "collages": 0.5}
 
     # What each arm's detector trains on. The chosen one becomes detector.pt; the others are trained only with --test.
     config.arms = {

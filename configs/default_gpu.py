@@ -13,6 +13,7 @@ def get_config() -> ConfigDict:
     config.model.update(width=64, dense_blocks=5, growth=32, discriminator_width=64)
     config.update(steps=10_000, batch_size=32, crop=128, learning_rate=2e-4, average_decay=0.999)
     config.update(checkpoint_every=2000, log_every=50)
-    config.detector.updates = config.scout.updates = 5000
-    config.detector.train.update(model="yolov8s.yaml", batch=32)
+    config.detector.updates = config.early_updates = 5000
+    config.teacher.update(renders=1500, steps=3000, megapixels=200.0)
+    config.detector.train.update(batch=32)
     return config

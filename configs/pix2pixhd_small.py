@@ -19,6 +19,7 @@ def get_config() -> ConfigDict:
     config.update(checkpoint_every=600, log_every=20)
     config.detector = default.get_config().detector
     config.detector.update(updates=400, mirror=False)
+    config.detector.train.update(model="yolov8n.yaml", imgsz=384, lr0=0.01)
     config.arms = {"composited": ("composited",), "baseline": ("renders",), "real": ("labelled",)}
     config.chosen = "composited"
     return config

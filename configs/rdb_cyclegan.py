@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 def get_config() -> ConfigDict:
     config = default.get_config()
     config.render.update(count=3000, size=256, look="plain", elevation=(22.0, 90.0))
-    config.scout.measures_tilt = False
+    config.teacher.weights = "none"
     config.method = "cycle"
     config.model = {
         "width": 64,
@@ -29,7 +29,7 @@ def get_config() -> ConfigDict:
     }
     config.update(steps=75_000, batch_size=8, crop=256, learning_rate=2e-4, average_decay=0.0)
     config.update(checkpoint_every=1000, log_every=50)
-    config.detector.train.update(imgsz=256, batch=8)
+    config.detector.train.update(model="yolov8n.yaml", imgsz=256, batch=8, lr0=0.01)
     config.detector.mirror = False
     config.rounds = 1
     config.arms = {"translated": ("translated", "photos"), "baseline": ("renders",)}

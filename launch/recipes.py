@@ -15,10 +15,13 @@ from .. import configs
 from ..configs.detectors import DETECTORS
 from ..configs.studies import STUDIES
 from ..data.errors import InputError
+from ..detection_bridge.yolo.pretrained import PUBLISHED
 
 _SOURCES = ("renders", "translated", "composited", "photos", "labelled")
 _BASES = {"anchored": "default", "cycle": "rdb_cyclegan", "paired": "pix2pixhd"}  # each has all of its method's fields
-_POSITIVE = ["steps", "batch_size", "checkpoint_every", "log_every", "learning_rate", "rounds", "scout.updates"]
+_POSITIVE = ["steps", "batch_size", "checkpoint_every", "log_every", "learning_rate", "rounds", "early_updates"]
+_POSITIVE += ["teacher.renders", "teacher.steps", "teacher.learning_rate", "teacher.megapixels", "camera.part_px"]
+_POSITIVE += ["pseudo_labels.student", "pseudo_labels.photos"]
 _POSITIVE += ["keep_checkpoints", "detector.train.batch", "model.width", "model.growth", "model.discriminator_width"]
 _POSITIVE += ["model.max_width", "model.encoder_width", "model.environment_features", "model.discriminators"]
 _CHOICES = {
@@ -145,6 +148,7 @@ def _check(config: ConfigDict) -> None:
         f"a multiple of 8, from {least} up",
         config.crop % 8 == 0 and (config.crop >= least or (paired and not config.crop)),
     )
+    rules["teacher.thresholds"] = ("one or more numbers above 0", min(config.teacher.thresholds, default=0) > 0)
     if paired:
         rules["rounds"] = ("1 with pairs", config.rounds == 1)
         rules["paired.colours"] = ("from 2 to 32", 2 <= config.paired.colours <= 32)
@@ -157,10 +161,12 @@ def _check(config: ConfigDict) -> None:
 
 def detector_options(config: ConfigDict) -> dict[str, Any]:
     """The arguments of `detect` that a config gives."""
-    options = {name: config.detector[name] for name in ("updates", "epochs", "updates_per_class", "weights")}
+    options = {
+        name: config.detector[name] for name in ("updates", "epochs", "updates_per_class", "weights", "fine_tuning")
+    }
     return options | {"settings": config.detector.train.to_dict() | {"seed": config.seed}}
 
 
 def may_download(config: ConfigDict) -> bool:
     """A config that fetches no weights for the detector fetches no others either."""
-    return config.detector.weights == "coco"
+    return config.detector.weights in PUBLISHED

@@ -56,6 +56,19 @@ def photos(cad, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_dinov2(tmp_path_factory):
+    """A folder like the published one, with four narrow layers and random weights."""
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    torch.manual_seed(0)
+    shape = {"hidden_size": 128, "num_hidden_layers": 4, "num_attention_heads": 2, "image_size": 70}
+    model, folder = transformers.Dinov2Model(transformers.Dinov2Config(**shape)), tmp_path_factory.mktemp("dinov2")
+    for weights in model.parameters():
+        weights.data += torch.randn_like(weights) * (0.05 if weights.ndim in (2, 4) else 0.3)
+    model.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def tiny():
     """A recipe with networks and runs as small as they can be."""
     from cad2real.launch import load_config
@@ -75,7 +88,8 @@ def tiny():
             "checkpoint_every": 2,
             "log_every": 1,
         }
-        small |= {"render.count": 6, "render.size": 64, "render.part_px": (20, 30), "scout.updates": 2}
+        small |= {"render.count": 6, "render.size": 64, "render.part_px": (20, 30), "early_updates": 2}
+        small |= {"teacher.weights": "none", "teacher.renders": 2, "teacher.steps": 3, "teacher.thresholds": (0.9, 0.8)}
         small |= {"detector.updates": 2, "detector.weights": "none", "detector.train.imgsz": 64}
         small |= {"model.residual_blocks": 1} if "cyclegan" in recipe else {}
         return load_config(recipe, small | {name.replace("__", "."): value for name, value in overrides.items()})

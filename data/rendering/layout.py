@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
+from .arrangement import UNKNOWN, Arrangement
 from .bodies import Body
 from .camera import Camera
 
@@ -15,6 +16,7 @@ _CELL_PX = 2.0
 _MAX_LEAN = np.radians(35)
 _TUMBLED = 0.06  # the share of parts in no resting pose, as if held or wedged
 _WHOLE = 0.85
+_ALIGNED_WITHIN = np.radians(3)
 _DOWN = np.array([0.0, 0.0, -1.0])
 
 
@@ -50,18 +52,23 @@ class _Heap:
         self.heights[window] = cv2.morphologyEx(self.heights[window], cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
 
 
-def lay_out(rng: np.random.Generator, bodies: list[Body], camera: Camera) -> list[Placed]:
+def lay_out(
+    rng: np.random.Generator, bodies: list[Body], camera: Camera, arrangement: Arrangement = UNKNOWN
+) -> list[Placed]:
     """Scatters the bodies over the view, some of them in heaps. One that finds no place to rest is left out."""
     heap = _Heap(camera, margin=max(body.diameter for body in bodies))
-    huddle = rng.choice([0.1, 0.25, 0.6])
+    huddle = rng.choice([0.1, 0.25, 0.6]) * (rng.random() < arrangement.heaped)
     placed: list[Placed] = []
     for body in bodies:
-        for _ in range(3):
+        for _ in range(3 if huddle else 8):
             spot = camera.floor_points(_random_pixel(rng, body, camera))[0]
             if placed and rng.random() < huddle:
                 other = placed[rng.integers(len(placed))]
                 spot[:2] = other.position[:2] + rng.normal(0, 0.35 * (body.diameter + other.body.diameter), 2)
-            if settled := _settle(body, _random_pose(rng, body), spot, heap):
+            pose = _random_pose(rng, body, arrangement.aligned)
+            if not huddle and heap.under(1.15 * pose.apply(body.points[::4]) + spot).any():
+                continue
+            if settled := _settle(body, pose, spot, heap):
                 heap.add(settled.to_world(body.points))
                 placed.append(settled)
                 break
@@ -75,11 +82,21 @@ def _random_pixel(rng: np.random.Generator, body: Body, camera: Camera) -> np.nd
     return rng.uniform(margin, camera.size - margin)[None]
 
 
-def _random_pose(rng: np.random.Generator, body: Body) -> Rotation:
+def _random_pose(rng: np.random.Generator, body: Body, aligned: tuple[float, float]) -> Rotation:
     if rng.random() < _TUMBLED:
         return Rotation.from_quat(rng.normal(size=4))
     down = body.downs[rng.choice(len(body.downs), p=body.down_odds)]
-    return Rotation.from_rotvec([0, 0, rng.uniform(0, 2 * np.pi)]) * _turn(down, _DOWN)
+    resting, angle = _turn(down, _DOWN), rng.uniform(0, 2 * np.pi)
+    if (draw := rng.random()) < sum(aligned):
+        quarters = 2 * rng.integers(2) + (draw > aligned[0])
+        angle = quarters * np.pi / 2 - _heading(resting.apply(body.points)) + rng.normal(0, _ALIGNED_WITHIN)
+    return Rotation.from_rotvec([0, 0, angle]) * resting
+
+
+def _heading(points: np.ndarray) -> float:
+    """The angle from x to the long side of the least rectangle round the points, seen from above."""
+    _, (along, across), degrees = cv2.minAreaRect(points[:, :2].astype(np.float32))
+    return np.radians(degrees + 90 * (across > along))
 
 
 def _turn(start: np.ndarray, end: np.ndarray) -> Rotation:
@@ -112,12 +129,19 @@ def _settle(body: Body, pose: Rotation, spot: np.ndarray, heap: _Heap) -> Placed
     return Placed(body, rotation.astype(np.float32), np.array([spot[0], spot[1], height], np.float32))
 
 
-def resting_outlines(rng: np.random.Generator, bodies: Sequence[Body], angles: np.ndarray, count: int) -> np.ndarray:
-    """(angles, count, 2): the width and height of random resting bodies, from a far camera at each of these degrees."""
-    up = np.array([np.zeros_like(angles), np.sin(np.radians(angles)), np.cos(np.radians(angles))])
-    outlines = np.empty((len(angles), count, 2))
+def resting_outlines(bodies: Sequence[Body], angles: np.ndarray, count: int) -> np.ndarray:
+    """(3, angles, count, 2): the width and height of resting bodies, from a far camera at each of these degrees.
+
+    They are turned at random, across the frame, and down it.
+    """
+    rng, radians = np.random.default_rng(0), np.radians(angles)
+    axes = np.vstack([[1, 0, 0], np.column_stack([0 * radians, np.sin(radians), np.cos(radians)])])
+    hulls = [body.points[ConvexHull(body.points, qhull_options="QJ").vertices] for body in bodies]
+    outlines = np.empty((3, len(angles), count, 2))
     for index in range(count):
-        body = bodies[index % len(bodies)]
-        points = _random_pose(rng, body).apply(body.points[::3])
-        outlines[:, index, 0], outlines[:, index, 1] = np.ptp(points[:, 0]), np.ptp(points @ up, axis=0)
+        points = _random_pose(rng, bodies[index % len(bodies)], (0, 0)).apply(hulls[index % len(bodies)])
+        across = rng.integers(2) * np.pi - _heading(points) + rng.normal(0, _ALIGNED_WITHIN)
+        turns = Rotation.from_rotvec(np.outer([0, across, across + np.pi / 2], [0, 0, 1])).as_matrix()
+        extents = np.ptp(axes @ turns @ points.T, axis=-1)
+        outlines[:, :, index, 0], outlines[:, :, index, 1] = extents[:, :1], extents[:, 1:]
     return outlines

@@ -7,15 +7,17 @@ import numpy as np
 
 from ..sample import Sample, box_areas, boxes_of
 from . import shading
+from .arrangement import UNKNOWN, Arrangement
 from .backdrops import random_backdrop
 from .bodies import Body, typical_diameter
-from .camera import random_camera
+from .camera import Camera, random_camera
 from .layout import lay_out
 from .materials import random_materials
 from .sensor import develop, random_sensor
 from .tracing import SUPERSAMPLE, Scene, Surface
 
 _VIEWER_BACKGROUND = 0.8
+_BRIGHTLY_LIT = 0.12  # a dark floor may be dark by its colour, under lamps that make the parts glare
 _MIN_PIXELS = 6
 _MIN_VISIBLE_BOX = 0.2  # of a part's whole box: a sliver at the rim or under a heap cannot be told from anything else
 _MAX_PARTS = 18  # in each 256×256 pixels
@@ -31,25 +33,35 @@ class Renderer:
     part_px: tuple[float, float]
     elevation: tuple[float, float]
     seed: int
+    arrangement: Arrangement = UNKNOWN
 
     def name(self, index: int) -> str:
         return f"{index:06d}"
 
     def render(self, index: int) -> Sample:
         """The image depends on the seed and `index` alone, however the work is shared out."""
-        rng = np.random.default_rng([self.seed, index])
-        part_px = float(np.exp(rng.uniform(*np.log(self.part_px))))
-        camera = random_camera(rng, self.size, part_px, self.elevation)
-        scene = Scene(lay_out(rng, self._choose_bodies(rng, part_px), camera), camera)
+        rng, part_px, camera = self._view(index)
+        scene = Scene(lay_out(rng, self._choose_bodies(rng, part_px), camera, self.arrangement), camera)
         if not self.randomized:
             return plain_sample(scene)
         surface = scene.visible()
         floor = np.square(random_backdrop(rng, self.size, self.photos) / np.float32(255))
-        lighting = shading.random_lighting(rng, level=0.4 + 0.9 * float(floor[::8, ::8].max(axis=2).mean()))
-        materials = random_materials(rng, scene, surface, floor)
+        level = 0.4 + 0.9 * float(floor[::8, ::8].max(axis=2).mean())
+        if rng.random() < _BRIGHTLY_LIT:
+            level = rng.uniform(1, 2.5)
+        lighting = shading.random_lighting(rng, level)
+        materials = random_materials(rng, scene, surface, floor, np.array(self.arrangement.colours))
         floor = shading.shade_floor(rng, scene, lighting, floor, depth=rng.uniform(0.45, 0.95))
         colours = shading.shade_surface(scene, surface, materials, lighting, floor)
         return labelled(random_sensor(rng, over(floor, surface, colours)), scene, surface)
+
+    def elevation_of(self, index: int) -> float:
+        return float(np.degrees(np.arcsin(np.clip(-self._view(index)[2].axes[2, 2], -1, 1))))
+
+    def _view(self, index: int) -> tuple[np.random.Generator, float, Camera]:
+        rng = np.random.default_rng([self.seed, index])
+        part_px = float(np.exp(rng.uniform(*np.log(self.part_px))))
+        return rng, part_px, random_camera(rng, self.size, part_px, self.elevation)
 
     def _choose_bodies(self, rng: np.random.Generator, part_px: float) -> list[Body]:
         classes = list(self.parts.values())

@@ -13,6 +13,7 @@ from ..folders import PathLike, file_digest, is_fresh, key_of, staged
 from ..formats.cad import cad_key, read_cad
 from ..processes import end_with_parent, keep_freed_memory
 from ..shards import Shard
+from .arrangement import UNKNOWN, Arrangement
 from .backdrops import clear_photos
 from .bodies import make_distractors, prepare_parts
 from .poses import PoseRenderer, read_shots, scene_files
@@ -22,6 +23,7 @@ PART_PX = (16.0, 128.0)
 ELEVATION = (22.0, 90.0)
 MAX_SIDE = 4096
 _CHUNK = 25
+_ELEVATIONS = "elevations.csv"
 
 
 def render(
@@ -34,6 +36,7 @@ def render(
     real: PathLike | None = None,
     part_px: tuple[float, float] = PART_PX,
     elevation: tuple[float, float] = ELEVATION,
+    arrangement: Arrangement = UNKNOWN,
     units: str = "",
     seed: int = 0,
     poses: PathLike | None = None,
@@ -48,6 +51,7 @@ def render(
         real: photos to take backdrops from.
         part_px: the least and greatest length, in pixels, of a part of typical size.
         elevation: the least and greatest angle of the camera above the floor, in degrees.
+        arrangement: how the parts lie, and colours for those whose files have none.
         units: as for `read_cad`.
         poses: a BOP scene. Each of its frames is rendered plain, at its size and under its name.
         new_poses: with `poses`, renders this many arrangements near the scene's in place of its own.
@@ -64,7 +68,7 @@ def render(
         read_dataset(poses, labels=False).key,
         new_poses,
     )
-    settings = [count, size, look, part_px, elevation, units, seed, *filter(None, [scene])]
+    settings = [count, size, look, part_px, elevation, arrangement, units, seed, *filter(None, [scene])]
     if is_fresh(out, key := key_of(cad_key(cad), photos and photos.key, *settings)):
         return out
     catalogue = read_cad(cad, units).checked()
@@ -76,11 +80,20 @@ def render(
         if not poses:
             parts, backdrops = prepare_parts(catalogue), clear_photos(photos, part_px[1]) if photos else []
             renderer = Renderer(
-                parts, make_distractors(), backdrops, size, look == "randomized", part_px, elevation, seed
+                parts, make_distractors(), backdrops, size, look == "randomized", part_px, elevation, seed, arrangement
             )
         _write_all(renderer, indices, partial.resolve(), catalogue.classes)
         write_classes(partial, catalogue.classes)
+        if isinstance(renderer, Renderer):
+            rows = (f"{renderer.name(index)},{renderer.elevation_of(index):.1f}\n" for index in indices)
+            (partial / _ELEVATIONS).write_text("".join(rows))
     return out
+
+
+def read_elevations(renders: Path) -> dict[str, float]:
+    """By the render's name, its camera's angle above the floor in degrees."""
+    rows = (row.split(",") for row in (renders / _ELEVATIONS).read_text().split())
+    return {name: float(degrees) for name, degrees in rows}
 
 
 def check_settings(

@@ -1,10 +1,36 @@
-"""YOLOv3-tiny-3l and YOLOv3-5l, which Ultralytics lacks. Each is one of its networks with finer heads added."""
+"""The networks that Ultralytics lacks, written with its own modules so that their files are ordinary models."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+RESNET = "yolov8-resnet18.yaml"
+RESNET_WEIGHTS = "timm/resnet18.a1_in1k"
+RESNET_STEM = ("0.m.0", "0.m.1", "0.m.4")  # its layers down to stride 4, as Ultralytics' `freeze` names them
+# ResNet-18 without its last stage, which holds three quarters of the weights, under a narrow YOLOv8 neck and head.
+RESNET_LAYERS: dict[str, Any] = {
+    "nc": 80,
+    "backbone": [
+        [-1, 1, "TorchVision", [256, "resnet18", None, True, 3, True]],
+        [0, 1, "Index", [128, 6]],
+        [0, 1, "Index", [256, 7]],
+        [-1, 1, "Conv", [128, 3, 2]],
+        [-1, 1, "SPPF", [128, 5]],
+    ],
+    "head": [
+        [-1, 1, "nn.Upsample", [None, 2, "nearest"]],
+        [[-1, 2], 1, "Concat", [1]],
+        [-1, 1, "C2f", [128]],
+        [-1, 1, "nn.Upsample", [None, 2, "nearest"]],
+        [[-1, 1], 1, "Concat", [1]],
+        [-1, 1, "C2f", [64]],
+        [[10, 7, 4], 1, "Detect", ["nc"]],
+    ],
+}
+
 
 class Extension(NamedTuple):
+    """One of Ultralytics' networks, with finer heads added."""
+
     parent: str
     heads: Sequence[tuple[int, int, int]]  # for each: the backbone layer that it joins, its width, its bottlenecks
 

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -14,6 +15,7 @@ from ...data.dataset import Dataset, write_classes, write_sample
 from ...data.frames import Frame
 from ...data.sample import Sample, box_sides
 
+IGNORED_FILE = "ignored.npz"  # by tile, its ignore regions as rows like those of a label file
 _VAL_EVERY = 25
 _MIN_EMPTY_TILES = 2
 _LARGEST_SHARE = 0.6  # of a tile
@@ -44,12 +46,15 @@ def write_tiled_dataset(
     A source's tiles are listed as many times as it takes to make up its entry in `shares`, if it has one above 0.
     """
 
+    ignored = {}
+
     def write(name: str, frame: Frame) -> list[str]:
-        sample = frame.load()
-        tiles = _worth_keeping(Sample(sample.image, sample.boxes, sample.names).zoomed(zoom).tiles(tile))
+        tiles = _worth_keeping(replace(frame.load(), mask=None).zoomed(zoom).tiles(tile))
         names = [f"{name}-{number}" for number in range(len(tiles))]
         for tile_name, piece in zip(names, tiles, strict=True):
             write_sample(root, tile_name, piece, classes)
+            if len(regions := piece.ignored):
+                ignored[tile_name] = np.hstack([(regions[:, :2] + regions[:, 2:]) / 2, box_sides(regions)]) / tile
         return names
 
     written = []
@@ -57,6 +62,8 @@ def write_tiled_dataset(
         for number, source in enumerate(sources):
             stems = [f"{number}-{index:06d}" for index in range(len(source.frames))]
             written.append([name for names in pool.map(write, stems, source.frames) for name in names])
+    if ignored:
+        np.savez(root / IGNORED_FILE, allow_pickle=False, **dict(sorted(ignored.items())))
     write_data_yaml(root, _repeated(written, shares or [0] * len(sources)), classes, val_among=len(written[0]))
     with (root / "data.yaml").open("a") as file:
         file.write(f"# Train with imgsz={tile}, which keeps the parts at their size.\n")

@@ -1,4 +1,4 @@
-"""Ultralytics' COCO weights."""
+"""The weights that a detector starts from: ImageNet's for the ResNet backbone, COCO's for Ultralytics' networks."""
 
 import http.client
 import logging
@@ -9,26 +9,34 @@ import platformdirs
 
 from ...data.errors import InputError
 from ...data.folders import file_digest, write_whole
-from .architectures import EXTENSIONS
+from ...data.hub import NoWeights, weights_file
+from .architectures import EXTENSIONS, RESNET, RESNET_WEIGHTS
 
 _RELEASE = "https://github.com/ultralytics/assets/releases/download/v8.3.0"
 _TIMEOUT_S = 5
+PUBLISHED = ("pretrained", "coco")  # both mean the published weights of the architecture
 log = logging.getLogger(__name__)
 
 
 def weights_key(choice: str) -> str:
     """Changes when the starting weights do."""
-    if choice in ("none", "coco"):
+    if choice in ("none", *PUBLISHED):
         return choice
     if not Path(choice).is_file():
-        raise InputError(f"detector.weights is {choice!r}, which is no file. Give coco, none or a .pt file.")
+        raise InputError(f"detector.weights is {choice!r}, which is no file. Give pretrained, none or a .pt file.")
     return file_digest(Path(choice))
 
 
 def starting_weights(choice: str, architecture: str) -> Path | None:
-    """`choice` is `none`, a file, or `coco`, which is fetched once and becomes `none` where it cannot be."""
-    if choice != "coco":
+    """`choice` is `none`, a file, or `pretrained`, which is fetched once and becomes `none` where it cannot be."""
+    if choice not in PUBLISHED:
         return None if choice == "none" else Path(choice)
+    if architecture == RESNET:
+        try:
+            return weights_file(RESNET_WEIGHTS)
+        except NoWeights as error:
+            log.warning("The detector trains from scratch. %s", error)
+            return None
     stem = Path(EXTENSIONS[architecture].parent if architecture in EXTENSIONS else architecture).stem
     anchor_free = "u" if stem.startswith(("yolov3", "yolov5")) else ""
     weights = platformdirs.user_cache_path("cad2real") / f"{stem}{anchor_free}.pt"

@@ -1,14 +1,16 @@
 """Ultralytics' trainer, made to run for a number of updates whatever the size of the dataset."""
 
+import json
 import math
 import os
 import pickle
 import shutil
 import subprocess
 import tempfile
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import yaml
@@ -19,18 +21,36 @@ from ultralytics.data.build import InfiniteDataLoader
 from ultralytics.models.yolo.detect import DetectionTrainer
 from ultralytics.nn.tasks import yaml_model_load
 from ultralytics.utils import RANK
+from ultralytics.utils.torch_utils import unwrap_model
 
 from ...data.errors import InputError
 from ...data.folders import write_whole
 from ...data.processes import end_with_parent
 from ...translation.errors import TrainingError
-from .architectures import EXTENSIONS, extended
+from .architectures import EXTENSIONS, RESNET, RESNET_LAYERS, RESNET_STEM, extended
+from .fine_tuning import check_same_architecture, load_resnet, slowed
+from .ignore_regions import IgnoringLoss, add_ignore_regions
 from .muon import Muon
 from .process import UPDATES_PER_EPOCH
 
 STATE, _EARLIER_STATE = "state.pt", "earlier-state.pt"
 _THREADS = torch.get_num_threads()
 _MIN_BATCH_PER_GPU = 4  # batch norm sees one GPU's share alone
+
+
+class _Options(NamedTuple):
+    """What Ultralytics' settings have no place for. Each GPU's process inherits it in the environment."""
+
+    epoch_length: int
+    backbone: str  # a safetensors file, or nothing
+    fine_tuning: float
+
+    @classmethod
+    def read(cls) -> "_Options":
+        return cls(*json.loads(os.environ["CAD2REAL_TRAINER"]))
+
+    def write(self) -> None:
+        os.environ["CAD2REAL_TRAINER"] = json.dumps(self)
 
 
 class _FixedEpochs(InfiniteDataLoader):
@@ -43,23 +63,50 @@ class _FixedEpochs(InfiniteDataLoader):
 
 
 class Trainer(DetectionTrainer):
+    def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Any:
+        network = super().get_model(cfg, weights, verbose)
+        if weights:
+            check_same_architecture(network, weights)
+        elif backbone := _Options.read().backbone:
+            load_resnet(network, Path(backbone))
+        return network
+
+    def build_dataset(self, img_path: str, mode: str = "train", batch: int | None = None) -> Any:
+        dataset = super().build_dataset(img_path, mode, batch)
+        if mode == "train":
+            add_ignore_regions(dataset, Path(img_path).parent)
+        return dataset
+
     def get_dataloader(self, dataset_path: str, batch_size: int = 16, rank: int = 0, mode: str = "train") -> Any:
         loader = super().get_dataloader(dataset_path, batch_size, rank, mode)
         if mode == "train":
             loader.__class__ = _FixedEpochs
-            loader.length = int(os.environ["CAD2REAL_EPOCH_LENGTH"])
+            loader.length = _Options.read().epoch_length
         return loader
 
     def build_optimizer(self, model: torch.nn.Module, name: str, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
         if name != "Muon":
             return super().build_optimizer(model, name, *args, **kwargs)
-        return Muon(super().build_optimizer(model, "AdamW", *args, **kwargs).param_groups)
+        options, named = _Options.read(), unwrap_model(model).named_parameters()
+        # Of a whole detector, all is pretrained but the branch that names the classes.
+        pretrained = {p for n, p in named if (n.startswith("model.0.") if options.backbone else ".cv3." not in n)}
+        groups = super().build_optimizer(model, "AdamW", *args, **kwargs).param_groups
+        return Muon(slowed(groups, pretrained, options.fine_tuning))
+
+    def _model_train(self) -> None:
+        """Ultralytics misses a frozen batch norm that is named by itself."""
+        super()._model_train()
+        for name, module in self.model.named_modules():
+            if f"{name}.".endswith(tuple(self.freeze_layer_names)):
+                module.eval()
 
     def _setup_train(self) -> None:
         super()._setup_train()
         if RANK >= 0:  # each GPU's process has a session of its own
             end_with_parent()
         self.train_loader.generator.manual_seed(self.args.seed + 1000 * self.start_epoch + RANK + 1)
+        network = unwrap_model(self.model)
+        network.criterion = IgnoringLoss(getattr(network, "criterion", None) or network.init_criterion())
         suit_a_cpu(self.model)
         if self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
             self.model.predict = _in_bfloat16(self.model.predict)
@@ -132,10 +179,11 @@ def plainly_named(weights: Path | str) -> str:
 
 def architecture(name: str) -> str:
     """What Ultralytics takes as `model`: the name itself, or a temporary file for one of our own networks."""
-    if name not in EXTENSIONS:
+    if name not in (RESNET, *EXTENSIONS):
         return name
     path = Path(os.environ["YOLO_CONFIG_DIR"], name)
-    path.write_text(yaml.safe_dump(extended(yaml_model_load(EXTENSIONS[name].parent), EXTENSIONS[name])))
+    layers = RESNET_LAYERS if name == RESNET else extended(yaml_model_load(EXTENSIONS[name].parent), EXTENSIONS[name])
+    path.write_text(yaml.safe_dump(layers))
     return str(path)
 
 
@@ -160,9 +208,16 @@ def check(settings: dict[str, Any]) -> None:
 
 
 def train(settings: dict[str, Any], updates: int, data: Path, folder: Path) -> None:
-    """Trains in `folder`, or goes on from the state there."""
+    """Trains in `folder`, or goes on from the state there. `settings` has our `fine_tuning` beside Ultralytics'."""
+    settings, start = dict(settings), settings["pretrained"]
+    backbone, fine_tuning = (
+        start if start and settings["model"] == RESNET and not zipfile.is_zipfile(start) else "",
+        settings.pop("fine_tuning"),
+    )
+    if start and settings["model"] == RESNET and fine_tuning < 1:
+        settings.setdefault("freeze", list(RESNET_STEM))
     epochs = math.ceil(updates / UPDATES_PER_EPOCH)
-    os.environ["CAD2REAL_EPOCH_LENGTH"] = str(math.ceil(updates / epochs))  # each GPU's process inherits it
+    _Options(math.ceil(updates / epochs), backbone, fine_tuning if start else 1).write()
     gpus = torch.cuda.device_count()
     batch = max(math.ceil(settings["batch"] / gpus), _MIN_BATCH_PER_GPU) * gpus if gpus > 1 else settings["batch"]
     overrides = settings | {
@@ -175,7 +230,7 @@ def train(settings: dict[str, Any], updates: int, data: Path, folder: Path) -> N
         "close_mosaic": min(settings.get("close_mosaic", 0), epochs // 2),
         "device": ",".join(map(str, range(gpus))) or "cpu",
         "amp": "bf16" if gpus and torch.cuda.is_bf16_supported(including_emulation=False) else False,
-        "pretrained": settings["pretrained"] and plainly_named(settings["pretrained"]),
+        "pretrained": plainly_named(start) if start and not backbone else False,
         "patience": 0,
         "val": False,
         "plots": False,

@@ -15,6 +15,7 @@ from ...data.dataset import Dataset, as_dataset
 from ...data.errors import InputError
 from ...data.folders import (
     PathLike,
+    file_digest,
     is_fresh,
     key_of,
     read_json,
@@ -23,11 +24,13 @@ from ...data.folders import (
     write_json,
     write_whole,
 )
+from ...data.leaks import shared_photos
 from ...data.names import distinct_classes
 from ...translation.signals import stop_requests
 from ..evaluation import Detections, evaluate
+from .architectures import RESNET, RESNET_WEIGHTS
 from .dataset import write_tiled_dataset, zoom_to_fit
-from .pretrained import starting_weights, weights_key
+from .pretrained import PUBLISHED, starting_weights, weights_key
 from .process import UPDATES_PER_EPOCH, open_detector, require_ultralytics, start_worker
 
 _FAINTEST = 0.001  # mAP ranks every detection, however unsure
@@ -42,7 +45,8 @@ def detect(
     updates: int = 0,
     epochs: int = 0,
     updates_per_class: int = 0,
-    weights: str = "coco",
+    weights: str = "pretrained",
+    fine_tuning: float = 0.25,
     test: PathLike | None = None,
     images: PathLike | None = None,
     camera: Dataset | None = None,
@@ -55,7 +59,8 @@ def detect(
         settings: arguments of Ultralytics' `train`. `imgsz` is the side of the tiles that images are cut into, and
             an epoch is 50 updates.
         updates: the length of training. If it is 0, `epochs` over the tiles or `updates_per_class` gives it.
-        weights: what to start from: `coco`, `none` or a file.
+        weights: what to start from: `pretrained`, `none` or a file.
+        fine_tuning: the share of the learning rate that Muon gives the weights that it starts from.
         images: the pictures of any folder that has labels alone.
         camera: frames like those that the detector will be shown; by default the last of `train`.
         zoom: the scale that the training images have already, where the camera's is 1. Without it they are at the
@@ -72,7 +77,9 @@ def detect(
     held_out = read_test_set(test, classes, sources, images) if test else None
     camera, shrink = camera or sources[-1], 1.0 if zoom else zoom_to_fit(sources, settings["imgsz"])
     side = round(statistics.median(max(frame.size) for frame in camera.frames))
-    viewing = {"zoom": zoom or shrink, "frame_side": side, "white": camera.white}
+    sizes = {tuple(sorted(frame.size, reverse=True)) for frame in camera.frames}
+    viewing: dict[str, Any] = {"zoom": zoom or shrink, "frame_side": side, "white": camera.white}
+    viewing["frame_size"] = list(*sizes) if len(sizes) == 1 else None
     data_key = key_of([source.key for source in sources], settings["imgsz"], shrink, *filter(any, [shares]))
     model, start = workdir / "detector.pt", weights_key(weights)
 
@@ -88,10 +95,10 @@ def detect(
                 "warmup_epochs": settings.get("warmup_epochs", 3) * updates / epochs / UPDATES_PER_EPOCH,
             }
         # Each set of inputs trains in a folder of its own, so that no training is ever thrown away.
-        training = workdir / f"training-{key_of(data_key, dict(settings), updates, start, viewing)}"
+        training = workdir / f"training-{key_of(data_key, dict(settings), updates, start, fine_tuning, viewing)}"
         if not (training / model.name).exists():
-            _train(training.resolve(), settings, updates, weights, viewing)
-        write_whole(model, (training / model.name).read_bytes())
+            _train(training.resolve(), settings, updates, weights, fine_tuning, viewing)
+        put_detector(training / model.name, model)
         results = {
             "chosen": "detector",
             "arms": {"detector": evaluate(find_all(model, held_out), held_out.frames)} if held_out else {},
@@ -106,7 +113,24 @@ def detect(
     return results
 
 
-def _train(folder: Path, settings: Mapping[str, Any], updates: int, weights: str, viewing: Mapping[str, float]) -> None:
+def put_detector(trained: Path, out: Path) -> None:
+    """Copies a detector to `out`. One that is there is kept under another name, unless a training folder has it."""
+    if out.exists():
+        digest, copies = file_digest(out), out.parent.glob(f"**/training-*/{trained.name}")
+        if not any(file_digest(copy) == digest for copy in copies):
+            kept = out.replace(out.with_stem(f"{out.stem}-{digest[:8]}"))
+            log.warning("%s was replaced or edited since it was trained here. It is kept as %s.", out, kept.name)
+    write_whole(out, trained.read_bytes())
+
+
+def _train(
+    folder: Path,
+    settings: Mapping[str, Any],
+    updates: int,
+    weights: str,
+    fine_tuning: float,
+    viewing: Mapping[str, float],
+) -> None:
     folder.mkdir(exist_ok=True)
     with start_worker() as worker:
         worker.call("check", settings=dict(settings))
@@ -114,8 +138,8 @@ def _train(folder: Path, settings: Mapping[str, Any], updates: int, weights: str
         if (folder / "state.pt").exists():
             log.info("Resuming the detector's training.")
         else:
-            write_json(folder / "start.json", start.name if start else "scratch")
-        arguments = {**settings, "pretrained": str(start.resolve()) if start else False}
+            write_json(folder / "start.json", _name_of(start, weights, settings["model"]))
+        arguments = {**settings, "pretrained": str(start.resolve()) if start else False, "fine_tuning": fine_tuning}
         data = folder.parent / "dataset/data.yaml"
         with stop_requests() as stop:
             worker.call(
@@ -127,6 +151,10 @@ def _train(folder: Path, settings: Mapping[str, Any], updates: int, weights: str
                 folder=folder,
             )
         worker.call("publish", folder=folder, out=folder / "detector.pt", viewing=viewing)
+
+
+def _name_of(start: Path | None, choice: str, architecture: str) -> str:
+    return "scratch" if not start else RESNET_WEIGHTS if architecture == RESNET and choice in PUBLISHED else start.name
 
 
 def _once_saved(state: Path, stop: list[int]) -> Callable[[], bool]:
@@ -160,11 +188,10 @@ def read_test_set(
 ) -> Dataset:
     """Labelled photos to score on. None of them may be among those `seen` in training."""
     test = as_dataset(folder, images).labelled().with_classes(classes).labelled()
-    known = {frame.pixel_digest: frame for source in seen for frame in source.frames}
-    if shared := [frame for frame in test.frames if frame.pixel_digest in known]:
+    if shared := shared_photos(test.frames, [frame for source in seen for frame in source.frames]):
         raise InputError(
-            f"{len(shared)} of the test photos are training photos too: {shared[0].path} is "
-            f"{known[shared[0].pixel_digest].path}. A score on them would mean nothing, so remove them from one side."
+            f"{len(shared)} of the test photos are training photos too: {shared[0][0].path} is "
+            f"{shared[0][1].path}. A score on them would mean nothing, so remove them from one side."
         )
     return test.with_white(max(source.white for source in seen))
 

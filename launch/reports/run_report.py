@@ -49,24 +49,26 @@ def write_report(workdir: Path, results: Mapping[str, Any], photos: Dataset) -> 
     detected = _detections(workdir / "detector.pt", photos)
     side = min(next(iter(renders.values())).size)
     metrics = read_metrics(folders["translator"])
-    write_page(
-        workdir / "report.html",
-        "run.html",
-        cwssim=cwssim_chart(metrics),
-        results=results,
-        verdicts=_verdicts(results),
-        confidence=CONFIDENCE,
-        colours={name: "#{:02x}{:02x}{:02x}".format(*class_colour(name, classes)) for name in classes},
-        pairs=[pair(name, folders["translated"] / "images" / f"{name}.png") for name in kept],
-        closeups=[picture(_busiest(sample, side, results["calibration"]["zoom"])) for _, sample in detected[:_COLUMNS]],
-        detections=[(name, len(sample.names), picture(sample, 900)) for name, sample in detected],
-        rejected=[
+    figures = {
+        "cwssim": cwssim_chart(metrics),
+        "results": results,
+        "comparisons": _comparisons(results),
+        "confidence": CONFIDENCE,
+        "colours": {name: "#{:02x}{:02x}{:02x}".format(*class_colour(name, classes)) for name in classes},
+        "curves": _curves(metrics, results["detector_rounds"]),
+        "labelled_count": sum(frame.labelled for frame in photos.frames),
+    }
+    pictures = {
+        "pairs": [pair(name, folders["translated"] / "images" / f"{name}.png") for name in kept],
+        "closeups": [picture(_busiest(s, side, results["calibration"]["zoom"])) for _, s in detected[:_COLUMNS]],
+        "detections": [(name, len(sample.names), picture(sample, 900)) for name, sample in detected],
+        "rejected": [
             (name, reason, pair(name, folders["translated"] / "rejected" / f"{name}.jpg"))
             for name, reason in list(reasons.items())[:_REJECTED]
         ],
-        curves=_curves(metrics, results["detector_rounds"]),
-        labelled_count=sum(frame.labelled for frame in photos.frames),
-    )
+    }
+    write_page(workdir / "report.html", "run.html", **figures, **pictures)
+    write_page(workdir / "report-without-photos.html", "run.html", **figures, **dict.fromkeys(pictures, ()))
 
 
 def _detections(model: Path, photos: Dataset) -> list[tuple[str, Sample]]:
@@ -84,16 +86,16 @@ def _busiest(photo: Sample, side: int, zoom: float) -> Sample:
     return max(photo.zoomed(zoom).tiles(side), key=lambda tile: len(tile.names))
 
 
-def _verdicts(results: Mapping[str, Any]) -> list[str]:
+def _comparisons(results: Mapping[str, Any]) -> list[str]:
     """How the delivered detector compares with each other arm, in words."""
-    uses, verdicts = results["trained_on"], []
+    uses, comparisons = results["trained_on"], []
     for arm, gain in results["gains"].items():
         low, high = gain["interval"]
         effect = "helped" if low > 0 else "did harm" if high < 0 else "made no clear difference"
         added = " and ".join(_WORDS[use] for use in uses[results["chosen"]] if use not in uses[arm]) or "fewer sources"
         base, amount = " and ".join(_WORDS[use] for use in uses[arm]), f"{gain['map50']:+.3f} mAP50"
-        verdicts.append(f"Against {base} alone, training on {added} {effect}: {amount} ({low:+.3f} to {high:+.3f}).")
-    return verdicts
+        comparisons.append(f"Against {base} alone, training on {added} {effect}: {amount} ({low:+.3f} to {high:+.3f}).")
+    return comparisons
 
 
 def _curves(metrics: Sequence[Mapping[str, float]], rounds: Sequence[Mapping[str, Any]]) -> str:

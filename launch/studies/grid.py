@@ -18,18 +18,19 @@ from ...data import folders
 from ...data.dataset import Dataset, read_dataset
 from ...data.errors import InputError
 from ...data.folders import PathLike
+from ...data.hub import NoWeights
 from ...data.shards import Shard
 from ...detection_bridge.evaluation import evaluate, resampled_map50
 from ...detection_bridge.yolo.pretrained import weights_key
 from ...detection_bridge.yolo.training import find_all, read_test_set
 from ...translation.journal import read_metrics
-from ..pipeline.chain import Source, check_config, run, train_detector
+from ..pipeline.chain import check_config, run
 from ..pipeline.inputs import Inputs, read_inputs
-from ..pipeline.rounds import Clock, Round
+from ..pipeline.stages import Clock, Source, Stages
 from ..recipes import flattened, load_config, may_download
 from ..reports.study_report import summarise, write_study_report
-from ..stages.inception_features import NoBackbone
 from ..stages.scoring import ON_SETS, score
+from .materials import Materials
 
 _SOURCES = ("real", "plain", "randomized", "translated", "composited", "composited_plain")
 log = logging.getLogger(__name__)
@@ -123,7 +124,7 @@ def _check_supply(config: ConfigDict, photos: Dataset, others: Mapping[str, Data
 class _Grid:
     def __init__(self, config: ConfigDict, inputs: Inputs, workdir: Path, splits: Mapping[str, Dataset]) -> None:
         self.config, self.inputs, self.workdir, self.splits = config, inputs, workdir, splits
-        self.updates = config.detector.updates + (config.rounds - 1) * config.scout.updates
+        self.updates = config.detector.updates + (config.rounds - 1) * config.early_updates
         shared = config.to_dict() | {"study": [config.study.gate, config.study.labels_steer]}
         self._key = folders.key_of(
             inputs.key, shared, weights_key(config.detector.weights), [s.key for s in splits.values()]
@@ -137,11 +138,11 @@ class _Grid:
     def _settings(self, job: _Job) -> Any:
         return self.config.study.to_dict()[job.group][job.name]
 
-    def data(self, seed: int, labels: bool = False, clock: Clock | None = None) -> Round:
+    def data(self, seed: int, labels: bool = False, clock: Clock | None = None) -> Materials:
         labels = labels or self.config.study.labels_steer
         inputs = self.inputs if labels else replace(self.inputs, photos=self.inputs.photos.keeping_labels(0))
         folder = self.workdir / f"seed-{seed}" / ("labelled" if labels else "unlabelled")
-        return Round(load_config(self.config, {"seed": seed}), inputs, folder, clock or Clock())
+        return Materials(Stages(load_config(self.config, {"seed": seed}), inputs, clock or Clock()), folder)
 
     def do(self, job: _Job) -> dict[str, Any]:
         settings, clock = self._settings(job), Clock()
@@ -153,9 +154,9 @@ class _Grid:
             return self._accuracy(folder / "detector.pt") | {"seconds": seconds}
         data = self.data(job.seed, labels=job.group == "arms" and "real" in settings, clock=clock)
         if job.group == "translators":
-            translator = _translator(data, load_config(data.config, flattened(ConfigDict(settings))))
+            translator = data.translator(load_config(data.stages.config, flattened(ConfigDict(settings))))
             translated = data.translate(
-                translator, folder.name, data.renders.thinned(self.config.scored_images), gate=False
+                translator, folder.name, data.renders().thinned(self.config.scored_images), gate=False
             )
             return _image_scores(translated, data) | {"seconds": clock.seconds}
         made = {use: self._images(data, use) for use in sorted(settings, key="real".__eq__)}  # the first gives `val`
@@ -165,24 +166,24 @@ class _Grid:
         sources = [
             Source(mixed[use], size / sum(sizes.values()) if len(sizes) > 1 else 0) for use, size in sizes.items()
         ]
-        model = train_detector(data, sources, folder, updates=self.updates)
+        model = data.stages.detector(sources, folder, data.zoom, updates=self.updates)
         facts = {name: fact for _, known in made.values() for name, fact in known.items()}
         return self._accuracy(model) | facts | {"images": sizes, "seconds": clock.seconds}
 
-    def _images(self, data: Round, use: str) -> tuple[Dataset, dict[str, Any]]:
+    def _images(self, data: Materials, use: str) -> tuple[Dataset, dict[str, Any]]:
         """A source's images and, if a translator made them, its step and its held-out scores."""
         name, _, step = use.partition("@")
         if name == "real":
-            return data.labelled, {}
+            return data.photos.where(lambda frame: frame.labelled), {}
         if name == "composited_plain":
-            return data.composite(data.renders, name), {}
+            return data.composite(data.renders(), name), {}
         if name in ("plain", "randomized"):
-            return data.renders if name == data.config.render.look else data.fresh_renders(name, look=name), {}
-        translator = _translator(data, data.config)
+            return data.renders(name), {}
+        translator = data.translator(data.stages.config)
         images = data.translate(translator, f"translated{step}", gate=self.config.study.gate, step=int(step or 0))
         facts = {
             "curve": [row for row in read_metrics(translator) if "cwssim/mean" in row],
-            "step": int(step or data.config.steps),
+            "step": int(step or data.stages.config.steps),
         }
         return data.composite(images, f"composited{step}") if name == "composited" else images, facts
 
@@ -196,20 +197,19 @@ class _Grid:
         }
 
 
-def _translator(data: Round, config: ConfigDict) -> Path:
-    return data.translator(config, tag=f"-{config.steps}")
-
-
-def _image_scores(translated: Dataset, data: Round) -> dict[str, Any]:
+def _image_scores(translated: Dataset, data: Materials) -> dict[str, Any]:
     """SSIM and PSNR of each translation against its own render; FID and KID of them all against the photos."""
-    count = data.config.scored_images
-    pairs = score(translated, data.renders, metrics=("ssim", "psnr"))
+    count = data.stages.config.scored_images
+    pairs = score(translated, data.renders(), metrics=("ssim", "psnr"))
     scores = {name: pairs[name]["mean"] for name in ("ssim", "psnr")}
     try:
         sets = score(
-            translated.thinned(count), data.photos.thinned(count), metrics=ON_SETS, download=may_download(data.config)
+            translated.thinned(count),
+            data.photos.thinned(count),
+            metrics=ON_SETS,
+            download=may_download(data.stages.config),
         )
-    except NoBackbone as error:
+    except NoWeights as error:
         log.info("Going on without FID and KID. %s", error)
         return {"scores": scores}
     return {"scores": scores | {name: sets[name] for name in ON_SETS}}

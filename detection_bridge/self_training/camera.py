@@ -1,0 +1,156 @@
+"""What boxes on the photos tell of the camera, and what the camera then tells of each box's class.
+
+The CAD files give the box that a resting part would have, up to the camera's scale. The scale, its spread and how
+the parts are turned are fitted to the photos' boxes by maximum likelihood, with each box's class left uncertain.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from ...data.rendering.bodies import Body
+from ...data.rendering.layout import resting_outlines
+from ...data.sample import box_sides
+from .shapes import sharing_of_looks
+
+# The grids of the search. Lengths and scales are natural logarithms.
+_STEP, _ASPECT_STEP = 0.015, 0.08
+_LENGTHS = np.arange(-3.5, 2.5, _STEP)  # of the mean of a box's sides, where a typical part's diameter is 1
+_ASPECTS = np.arange(-2.4, 2.41, _ASPECT_STEP)  # height over width
+_SCALES = np.arange(np.log(4), np.log(4000), _STEP)
+_SPREADS = (0.03, 0.045, 0.07, 0.1, 0.15, 0.22, 0.33, 0.5)
+_ALIGNED = ((0.0, 0.0), (0.3, 0.3), (0.75, 0.15), (0.15, 0.75))
+_TRENDS = np.linspace(-0.5, 0.5, 21).round(2).tolist()
+_LOOK_WEIGHTS = (0.0, 0.25, 0.5, 1.0)
+TILTS = np.linspace(15, 90, 6)  # degrees above the floor
+_POSES = 400
+_OUTLIER = 0.02  # the density of boxes that fit no part
+_OCCLUDED = 0.15  # the density of boxes that are shorter than their part, as something hides the rest
+_EDGE_PX = 2
+_PLACE_SPREADS = (0.46, 0.35, 0.22)  # of `Placed.places`, over a frame of 4 by 3
+_PARAMETER_COST = 2.0  # in log-likelihood: twice Akaike's, so that each further parameter must earn its place
+
+
+class Placed(NamedTuple):
+    """Boxes, with where in their frames they lie."""
+
+    boxes: np.ndarray
+    places: np.ndarray  # (n, 3) x and y from the centre, with a corner at distance 1, and that distance squared less ⅓
+    cut: np.ndarray  # whether it touches the frame's edge
+
+    @classmethod
+    def of(cls, boxes: np.ndarray, size: tuple[int, int]) -> "Placed":
+        offsets = (boxes[:, :2] + boxes[:, 2:] - size) / np.hypot(*size)
+        places = np.column_stack([offsets, np.square(offsets).sum(axis=1) - 1 / 3])
+        return cls(boxes, places, np.hstack([boxes[:, :2], size - boxes[:, 2:]]).min(axis=1) < _EDGE_PX)
+
+
+class CameraFit(NamedTuple):
+    scale: float  # the diameter of a typical part, in the photos' pixels
+    spread: float  # the standard deviation of its logarithm
+    elevation: tuple[float, float]  # degrees above the floor
+    trend: tuple[float, ...] = (0.0, 0.0, 0.0)  # of that logarithm with each of `Placed.places`: tilt and perspective
+    aligned: tuple[float, float] = (0.0, 0.0)  # the shares of parts that lie across the frame, and down it
+    look_weight: float = 1.0  # the power of the look's probabilities that predicts the boxes best
+    boxes: int = 0  # how many it was fitted to
+
+    @classmethod
+    def assumed(cls, part_px: tuple[float, float], elevation: tuple[float, float]) -> "CameraFit":
+        return cls(float(np.sqrt(np.prod(part_px))), float(np.log(part_px[1] / part_px[0]) / 4), elevation)
+
+    @property
+    def whole_spread(self) -> float:
+        """Over the photos and over the frame."""
+        return float(np.linalg.norm([self.spread, *np.multiply(self.trend, _PLACE_SPREADS)]))
+
+
+class BoxModel:
+    """The density of each class's box over its aspect and length, at a scale of 1."""
+
+    def __init__(self, parts: Mapping[str, Sequence[Body]]) -> None:
+        # (turns, classes, tilts, aspects, lengths)
+        self._densities = np.stack([_densities(bodies) for bodies in parts.values()], axis=1)
+        self._sharing = sharing_of_looks(parts)
+
+    def fit(self, placed: Placed, look: np.ndarray, start: CameraFit, *, scale_known: bool = False) -> CameraFit:
+        """`look` has each box's class probabilities. The tilt is that of `start`, and if known so is the scale."""
+        aspects, lengths = _shapes(placed.boxes)
+        scales = np.log([start.scale]) if scale_known else _SCALES[abs(_SCALES - np.median(lengths)) < 1.8]
+        densities, look = self._at_tilt(start.elevation)[:, :, aspects], look @ self._sharing
+
+        @functools.cache
+        def log_densities(weight: float, aligned: tuple[float, float], spread: float) -> np.ndarray:
+            mixed = np.einsum("nc,p,pcnl->nl", _tempered(look, weight), _turns(aligned), densities, optimize=True)
+            return np.log(gaussian_filter1d(mixed, max(spread, _SPREADS[0]) / _STEP) + _OUTLIER)
+
+        def at_best_scale(fit: CameraFit) -> tuple[float, CameraFit]:
+            bins = _bins((lengths - placed.places @ fit.trend)[:, None] - scales, _LENGTHS)
+            fitness = np.take_along_axis(log_densities(fit.look_weight, fit.aligned, fit.spread), bins, 1).sum(axis=0)
+            cost = _PARAMETER_COST * (np.count_nonzero(fit.trend) + any(fit.aligned) + (fit.look_weight < 1))
+            return fitness.max() - cost, fit._replace(scale=round(float(np.exp(scales[fitness.argmax()])), 1))
+
+        # Each group of parameters is searched in turn, with the others held.
+        fit, spreads = start._replace(boxes=len(lengths)), (start.spread,) if scale_known else _SPREADS
+        for _ in range(3):
+            choices = itertools.product(_LOOK_WEIGHTS, _ALIGNED, spreads)
+            fit = max(at_best_scale(fit._replace(look_weight=w, aligned=a, spread=s)) for w, a, s in choices)[1]
+            for axis in (2, 0, 1):
+                trends = [(*fit.trend[:axis], value, *fit.trend[axis + 1 :]) for value in _TRENDS]
+                fit = max(at_best_scale(fit._replace(trend=t, spread=s)) for t in trends for s in spreads)[1]
+        return fit
+
+    def namer(self, camera: CameraFit) -> Callable[[Placed, np.ndarray], np.ndarray]:
+        """A function from boxes and their class probabilities by look to those by look and size.
+
+        A box that the frame's edge cuts has lost its aspect, and maybe some of its length.
+        """
+        density = np.tensordot(_turns(camera.aligned), self._at_tilt(camera.elevation), 1)
+        density = gaussian_filter1d(density, max(camera.spread, _SPREADS[0]) / _STEP)
+        of_length = density.sum(axis=1) * _ASPECT_STEP
+        longer = of_length[:, ::-1].cumsum(axis=1)[:, ::-1] * _STEP  # the share of a class's boxes that are
+
+        def name(placed: Placed, look: np.ndarray) -> np.ndarray:
+            aspects, lengths = _shapes(placed.boxes)
+            lengths = np.where(placed.cut, np.log(box_sides(placed.boxes).max(axis=1).clip(1)), lengths)
+            bins = _bins(lengths - placed.places @ camera.trend - np.log(camera.scale), _LENGTHS)
+            whole = density[:, aspects, bins] + _OCCLUDED * longer[:, bins]
+            by_size = np.where(placed.cut, (of_length + longer)[:, bins], whole).T + _OUTLIER
+            joint = by_size * _tempered(look @ self._sharing, camera.look_weight)
+            return joint / joint.sum(axis=1, keepdims=True)
+
+        return name
+
+    def _at_tilt(self, elevation: tuple[float, float]) -> np.ndarray:
+        nearest = _bins(np.array(elevation), TILTS)
+        return self._densities[:, :, nearest[0] : nearest[1] + 1].mean(axis=2)
+
+
+def _turns(aligned: tuple[float, float]) -> np.ndarray:
+    return np.array([1 - sum(aligned), *aligned], np.float32)
+
+
+def _tempered(look: np.ndarray, weight: float) -> np.ndarray:
+    powers = (look.astype(np.float32) + 1e-3) ** weight
+    return powers / powers.sum(axis=1, keepdims=True)
+
+
+def _shapes(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The bin of each box's aspect, and its length."""
+    sides = box_sides(boxes).clip(1e-3)
+    return _bins(np.log(sides[..., 1] / sides[..., 0]), _ASPECTS), np.log(sides.mean(axis=-1))
+
+
+def _bins(values: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    return ((values - grid[0]) / (grid[1] - grid[0])).round().astype(int).clip(0, len(grid) - 1)
+
+
+def _densities(bodies: Sequence[Body]) -> np.ndarray:
+    sides = resting_outlines(bodies, TILTS, _POSES)
+    aspects, lengths = _shapes(np.concatenate([0 * sides, sides], axis=-1))
+    counts = np.zeros((*sides.shape[:2], len(_ASPECTS), len(_LENGTHS)), np.float32)
+    np.add.at(counts, (*np.indices(sides.shape[:3])[:2], aspects, _bins(lengths, _LENGTHS)), 1)
+    return gaussian_filter1d(counts, 1.3, axis=2) / np.float32(_POSES * _STEP * _ASPECT_STEP)

@@ -1,0 +1,89 @@
+"""Which proposals on unlabelled photos become pseudo-labels, which ignore regions, and which background."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.frames import Frame
+from ...data.sample import box_areas, box_overlaps
+from .proposals import Proposals, joined
+
+_TOP_PHOTOS = 0.15  # the share of the photos whose best proposals set the reference scores
+_WEAKEST_CLASS = 0.75  # of the reference of all classes together
+_INSIDE = 0.8  # of a box's area
+
+
+class Thresholds(NamedTuple):
+    label: float  # of a class's reference score: a proposal above it is a pseudo-label
+    ignored: float  # for each pseudo-label, how many of the next best proposals are ignore regions
+    least: float  # the objectness under which nothing is a pseudo-label
+
+
+class PseudoLabels(NamedTuple):
+    """Of one photo."""
+
+    parts: Proposals
+    ignored: np.ndarray  # (n, 4)
+
+    @classmethod
+    def given(cls, frame: Frame, classes: Sequence[str]) -> "PseudoLabels":
+        """The user's own labels."""
+        one_hot = (np.array(frame.names, str)[:, None] == np.array(classes)).astype(float)
+        return cls(Proposals(frame.boxes, np.ones(len(one_hot)), one_hot), frame.ignored)
+
+    def on(self, frame: Frame, classes: Sequence[str], named: float) -> Frame:
+        """The frame with these labels. A part whose likeliest class has a probability under `named` is ignored."""
+        known = self.parts.classes.max(axis=1) >= named
+        names = tuple(classes[index] for index in self.parts.classes[known].argmax(axis=1))
+        boxes, ignored = self.parts.boxes[known], np.vstack([self.ignored, self.parts.boxes[~known]])
+        return replace(frame, labelled=True, boxes=boxes.round(1), names=names, ignored=ignored.round(1))
+
+
+def reference_scores(proposals: Sequence[Proposals]) -> np.ndarray:
+    """For each class, the objectness that its clearest parts get.
+
+    A class that the teacher is less sure of gets a lower one, or it would be learnt as background. It is never far
+    under the others', or a class that no photo shows would be forced onto whatever is most like it.
+    """
+    best = np.zeros((len(proposals), proposals[0].classes.shape[1]))
+    for row, photo in zip(best, proposals, strict=True):
+        np.maximum.at(row, photo.classes.argmax(axis=1), photo.objectness)
+    of_all = np.quantile(best.max(axis=1), 1 - _TOP_PHOTOS)
+    return np.maximum(np.quantile(best, 1 - _TOP_PHOTOS, axis=0), _WEAKEST_CLASS * of_all)
+
+
+def filter_pseudo_labels(proposals: Sequence[Proposals], thresholds: Thresholds) -> list[PseudoLabels]:
+    """The number of ignore regions follows that of the pseudo-labels. So among many parts the faint ones are ignored,
+    and among few parts in much clutter the clutter is background. A photo's best proposal of a class never is.
+    """
+    if not proposals:
+        return []
+    proposals = [photo.select(~_repeats(photo)) for photo in proposals]
+    references = reference_scores(proposals)
+    relative = [photo.objectness / references[photo.classes.argmax(axis=1)].clip(1e-6) for photo in proposals]
+    chosen = [
+        (r >= thresholds.label) & (p.objectness >= thresholds.least) for r, p in zip(relative, proposals, strict=True)
+    ]
+    others = np.sort(np.concatenate(relative)[~np.concatenate(chosen)])[::-1]
+    count = round(thresholds.ignored * (len(joined(proposals).boxes) - len(others)))
+    faintest = thresholds.label / 6
+    floor = max(others[count] if count < len(others) else 0, faintest)
+    return [
+        PseudoLabels(photo.select(labels), photo.boxes[~labels & (share > np.where(_leading(photo), faintest, floor))])
+        for photo, labels, share in zip(proposals, chosen, relative, strict=True)
+    ]
+
+
+def _leading(photo: Proposals) -> np.ndarray:
+    """The best proposal of each class."""
+    return np.isin(np.arange(len(photo.boxes)), np.unique(photo.classes.argmax(axis=1), return_index=True)[1])
+
+
+def _repeats(photo: Proposals) -> np.ndarray:
+    """The proposals that hold or lie in a clearly better one of their class: a piece of a part, or several as one."""
+    areas, names = box_areas(photo.boxes), photo.classes.argmax(axis=1)
+    nested = box_overlaps(photo.boxes, photo.boxes) > _INSIDE * np.minimum(areas[:, None], areas)
+    alike = (names[:, None] == names) | (np.minimum(areas[:, None], areas) > 0.25 * np.maximum(areas[:, None], areas))
+    return (nested & alike & (photo.objectness[:, None] < 0.9 * photo.objectness)).any(axis=1)

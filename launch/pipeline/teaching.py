@@ -1,0 +1,122 @@
+"""The teacher's part of `run`: it learns from renders, measures the site, and then adapts to the photos."""
+
+import logging
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data import folders
+from ...data.dataset import Dataset
+from ...data.frames import Frame
+from ...data.hub import NoWeights, weights_file
+from ...detection_bridge.self_training.features import WINDOW_PX
+from ...detection_bridge.self_training.labeller import Labeller, Labelling
+from ...detection_bridge.self_training.photo_copies import write_backdrops
+from ...detection_bridge.self_training.proposals import Proposals, stored_proposals
+from ...detection_bridge.self_training.pseudo_labels import Thresholds, filter_pseudo_labels
+from ...detection_bridge.self_training.site import find_zoom, likely_elevation
+from ...detection_bridge.self_training.teacher import PART_PX, SURVEY_PX, Teacher
+from ..recipes import may_download
+from ..runtime import configure_jax
+from .stages import Stages
+
+log = logging.getLogger(__name__)
+
+
+class Taught(NamedTuple):
+    teacher: Teacher
+    labeller: Labeller
+    proposals: dict[str, Proposals]  # named by look alone
+    labelling: Labelling
+
+
+def thresholds(stages: Stages, label: float) -> Thresholds:
+    return Thresholds(label, stages.config.pseudo_labels.ignored, stages.config.pseudo_labels.least)
+
+
+def teacher_weights(stages: Stages) -> Path | None:
+    """None if the config wants no teacher, there are no CAD files to teach it, or its weights cannot be had."""
+    config = stages.config
+    if config.teacher.weights == "none" or not stages.inputs.cad:
+        return None
+    try:
+        return weights_file(config.teacher.weights, may_download(config))
+    except NoWeights as error:
+        log.warning("The detector will be its own teacher, which is weaker. %s", error)
+        return None
+
+
+def teach(stages: Stages, labeller: Labeller, weights: Path, folder: Path) -> Taught:
+    configure_jax()
+    config, photos, settings = stages.config, labeller.photos, stages.config.teacher
+    teacher = Teacher(weights, photos.classes, config.seed)
+    options = {"count": settings.renders, "size": WINDOW_PX, "look": "randomized"}
+    backdrops = photos.root
+    survey = stages.render(
+        folder / "survey", "the parts at many sizes and tilts", 50, real=backdrops, part_px=SURVEY_PX, **options
+    )
+
+    def find(out: Path) -> dict[str, Proposals]:
+        teacher.learn([(teacher.examples(survey), 4)], settings.steps, settings.learning_rate)
+        known = round(PART_PX / labeller.assumed.scale, 2)
+        teacher.zoom = known if labeller.scale_known else find_zoom(teacher.look_at, photos, PART_PX)
+        return _proposals(stages, labeller, teacher, settings.thresholds[0], out)
+
+    shared = settings.to_dict() | {"weights": folders.file_digest(weights)}, config.pseudo_labels.to_dict()
+    key = folders.key_of(shared, config.camera.to_dict(), labeller.assumed, survey.key, photos.key, config.seed)
+    with stages.making(folder / "first", "teach", "Training the teacher, and finding the parts in the photos"):
+        proposals = stored_proposals(folder / "first", key, find)
+        labelling = _loaded(stages, labeller, teacher, proposals, settings.thresholds[0], folder / "first")
+        backdrops = write_backdrops(labeller.labelled_photos(labelling, 0), teacher.zoom, folder / "backdrops").root
+
+    # Sizes stay wide, so that the teacher goes by look, and a scale that was measured wrong can be put right.
+    site = labelling.site
+    options |= {"part_px": site.part_px(teacher.zoom, settings.spread), "elevation": site.camera.elevation}
+    matched = stages.render(
+        folder / "matched", "them as the photos show them", 51, real=backdrops, arrangement=site.arrangement, **options
+    )
+
+    def adapt(out: Path) -> dict[str, Proposals]:
+        renders, rate = teacher.examples(matched), settings.learning_rate / 2
+        teacher.learn([(renders, 4)], settings.steps * 2 // 3, rate)
+        for share in settings.thresholds[:-1]:
+            proposals = _proposals(stages, labeller, teacher, share, out)
+            labels = _loaded(stages, labeller, teacher, proposals, share, out).labels
+            seen = {frame.name: labels[frame.name] for frame in _seen(stages, photos, teacher.zoom)}
+            examples = teacher.photo_examples(labeller.frames_of(seen), list(seen.values()))
+            teacher.learn([(renders, 2 if examples else 4), (examples, 2)], settings.steps // 3, rate)
+        return _proposals(stages, labeller, teacher, settings.thresholds[-1], out)
+
+    with stages.making(folder / "adapted", "teach", "Self-training the teacher on the photos"):
+        proposals = stored_proposals(folder / "adapted", folders.key_of(key, matched.key), adapt)
+        labelling = _loaded(stages, labeller, teacher, proposals, settings.thresholds[-1], folder / "adapted")
+    return Taught(teacher, labeller, proposals, labelling)
+
+
+def _seen(stages: Stages, photos: Dataset, zoom: float) -> list[Frame]:
+    """As many photos as the teacher has time for. The labelled ones come first."""
+    each = zoom**2 * np.mean([math.prod(frame.size) for frame in photos.frames])
+    count = math.ceil(1e6 * stages.config.teacher.megapixels / each)
+    labelled = photos.where(lambda frame: frame.labelled).spread(count // 2)
+    return [*labelled, *photos.unlabelled().spread(count - len(labelled))]
+
+
+def _proposals(stages: Stages, labeller: Labeller, teacher: Teacher, share: float, out: Path) -> dict[str, Proposals]:
+    """Also leaves the teacher in `out`, and the tilts that it sees in the photos."""
+    frames = _seen(stages, labeller.photos, teacher.zoom)
+    proposals = teacher.propose(frames)
+    teacher.save(out / "head.npz")
+    tilts = teacher.tilts(frames, filter_pseudo_labels(proposals, thresholds(stages, share)))
+    folders.write_json(out / "tilts.json", tilts.round(3).tolist())
+    return {frame.name: found for frame, found in zip(frames, proposals, strict=True)}
+
+
+def _loaded(
+    stages: Stages, labeller: Labeller, teacher: Teacher, proposals: dict[str, Proposals], share: float, folder: Path
+) -> Labelling:
+    teacher.load(folder / "head.npz")
+    tilts, within = np.array(folders.read_json(folder / "tilts.json")), stages.config.render.elevation
+    elevation = likely_elevation(tilts, within) if stages.config.camera.measures_tilt else within
+    return labeller.label(proposals, thresholds(stages, share), elevation)

@@ -1,0 +1,145 @@
+"""The unpaired chain, which is the default: self-training on unlabelled photos, with renders made to match them."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...data import folders
+from ...data.dataset import Dataset
+from ...data.rendering.backdrops import MAX_PHOTOS
+from ...detection_bridge.self_training.camera import CameraFit
+from ...detection_bridge.self_training.labeller import Labeller, Labelling
+from ...detection_bridge.self_training.photo_copies import write_backdrops, write_collages, write_scaled
+from ...detection_bridge.self_training.proposals import Proposals, fused, stored_proposals
+from ...detection_bridge.self_training.site import Site, find_zoom, working_zoom
+from ...detection_bridge.self_training.student import student_views
+from ...detection_bridge.yolo.process import open_detector
+from .arms import Sources, Trained, photo_sources, train_arms, untrained_arms
+from .stages import Source, Stages
+from .teaching import Taught, teach, teacher_weights, thresholds
+
+log = logging.getLogger(__name__)
+
+
+class Prepared(NamedTuple):
+    """The photos at a round's working scale."""
+
+    site: Site
+    zoom: float
+    photos: Dataset
+    backdrops: Dataset
+
+
+def unpaired_chain(stages: Stages, workdir: Path) -> tuple[Trained, Taught | None]:
+    config, labeller = stages.config, make_labeller(stages)
+    weights = teacher_weights(stages)
+    taught = teach(stages, labeller, weights, workdir / "teacher") if weights else None
+    labelling = taught.labelling if taught else labeller.label({}, thresholds(stages, 1))
+    # With no teacher to be had, one more round lets the detector stand in for it.
+    count = config.rounds + (not taught and config.teacher.weights != "none")
+    detectors, rounds = untrained_arms(stages), list[Path]()
+    for number in range(1, count + 1):
+        log.info("Round %d of %d", number, count)
+        folder, is_last = workdir / f"round-{number}", number == count
+        prepared = prepare_photos(stages, labeller, labelling, folder)
+        renders = stages.inputs.source or matched_renders(stages, prepared, folder / "renders", number)
+        sources = _sources(stages, prepared.photos, renders, folder)
+        if is_last:
+            translator = stages.translator(renders, prepared.photos, folder)
+            sources["translated"] = [Source(stages.translate(translator, renders, folder / "translated"))]
+        changes: dict[str, Any] = {} if is_last else {"updates": config.early_updates}
+        changes["jitter"] = prepared.site.camera.whole_spread if stages.inputs.cad else 1.0
+        if rounds and folders.read_json(rounds[0] / "results.json")["started_from"] == "scratch":
+            changes["fine_tuning"] = 1.0
+        detectors = train_arms(
+            stages, folder, sources, detectors, prepared.zoom if stages.inputs.cad else None, **changes
+        )
+        rounds.append(folder / f"detector-{config.chosen}")
+        if not is_last:
+            proposals = _joint_proposals(stages, labeller, labelling, taught, rounds[-1], folder / "proposals")
+            rule = thresholds(stages, config.pseudo_labels.student)
+            labelling = labeller.label(proposals, rule, labelling.site.camera.elevation)
+    return Trained(detectors, sources, translator, rounds, _facts(stages, prepared)), taught
+
+
+def make_labeller(stages: Stages) -> Labeller:
+    config, inputs = stages.config, stages.inputs
+    assumed = CameraFit.assumed(config.render.part_px, config.render.elevation)
+    return Labeller(inputs.photos, inputs.parts, assumed, scale_known=not config.camera.measures_scale)
+
+
+def prepare_photos(stages: Stages, labeller: Labeller, labelling: Labelling, folder: Path) -> Prepared:
+    config, site, zoom = stages.config, labelling.site, 1.0
+    if stages.inputs.cad and (site.camera.boxes or labeller.scale_known):
+        sizes = config.camera.part_px, config.detector.train.imgsz
+        zoom = working_zoom(site.camera.scale, stages.inputs.diameters, labeller.photos, *sizes)
+    with stages.making(folder / "photos", "prelabel", "Preparing the photos"):
+        photos = labeller.labelled_photos(labelling, config.pseudo_labels.named)
+        others = {frame.name for frame in photos.unlabelled().spread(MAX_PHOTOS)}
+        scaled = write_scaled(photos.where(lambda f: f.labelled or f.name in others), zoom, folder / "photos")
+        return Prepared(site, zoom, scaled, write_backdrops(scaled, 1, folder / "backdrops"))
+
+
+def matched_renders(stages: Stages, prepared: Prepared, out: Path, number: int, **changes: Any) -> Dataset:
+    site = prepared.site
+    part_px, elevation = site.part_px(prepared.zoom), site.camera.elevation
+    what = "a typical part {:.0f} to {:.0f} px long, from {:.0f}° to {:.0f}° above the floor".format(
+        *part_px, *elevation
+    )
+    options = {"real": prepared.backdrops.root, "part_px": part_px, "elevation": elevation}
+    return stages.render(out, what, number, arrangement=site.arrangement, **options, **changes)
+
+
+def _sources(stages: Stages, photos: Dataset, renders: Dataset, folder: Path) -> Sources:
+    """Until there are translations, the renders stand in for them."""
+    config, given = stages.config, {frame.name for frame in stages.inputs.photos.frames if frame.labelled}
+    labelled = photos.where(lambda frame: frame.name in given)
+    pseudo_labelled = photos.where(lambda frame: frame.labelled and frame.name not in given)
+    own, theirs = photo_sources(labelled, pseudo_labelled, config.shares)
+
+    def with_collages(sources: list[Source], name: str) -> list[Source]:
+        for photos, share in sources:
+            with stages.making(folder / name, "prelabel"):
+                collages = write_collages(photos, config.detector.train.imgsz, folder / name, config.seed)
+            if collages and (taken := share * config.shares.collages):
+                return [Source(photos, share - taken), Source(collages, taken)]
+        return sources
+
+    own, theirs = with_collages(own, "labelled-collages"), with_collages(theirs, "collages")
+    return {"renders": [Source(renders)], "translated": [Source(renders)], "labelled": own, "photos": own + theirs}
+
+
+def _joint_proposals(
+    stages: Stages, labeller: Labeller, labelling: Labelling, taught: Taught | None, trained: Path, out: Path
+) -> dict[str, Proposals]:
+    """The detector's proposals at a few zooms, with the teacher's as one more view."""
+    photos, camera = labeller.photos.unlabelled().thinned(stages.config.pseudo_labels.photos), labelling.site.camera
+    teachers: Mapping[str, Proposals] = taught.proposals if taught else {}
+
+    def propose(_: Path) -> dict[str, Proposals]:
+        found = {}
+        with open_detector(trained / "detector.pt") as detector:
+            zoom = detector.zoom
+            if stages.inputs.cad and photos.frames and not (camera.boxes or labeller.scale_known):
+                zoom = find_zoom(
+                    lambda image: student_views(detector, image, photos.classes, 1, 0)[0], photos, camera.scale
+                )
+            for frame in photos.frames:
+                views = student_views(detector, frame.load(), photos.classes, zoom, camera.whole_spread)
+                found[frame.name] = fused([*views, *([teachers[frame.name]] if frame.name in teachers else [])])
+        return found
+
+    with stages.making(out, "prelabel", "Labelling the photos again, with the detector"):
+        key = folders.key_of(folders.file_digest(trained / "detector.pt"), photos.key, camera, bool(taught))
+        return stored_proposals(out, key, propose)
+
+
+def _facts(stages: Stages, prepared: Prepared) -> dict[str, Any]:
+    given, (site, zoom, photos, _) = stages.inputs.photos.frames, prepared
+    found = sum(frame.labelled for frame in photos.frames) - sum(frame.labelled for frame in given)
+    part_px = site.part_px(zoom) if stages.inputs.cad else (0, 0)
+    return {
+        "photos": {"given": len(given), "used": len(photos.frames), "model_labelled": found},
+        "calibration": site.camera._asdict() | {"zoom": zoom, "part_px": part_px},
+    }

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from cad2real.data import read_dataset
+from cad2real.detection_bridge.evaluation import Detections
+from cad2real.detection_bridge.self_training.agreement import agreement
+from cad2real.detection_bridge.self_training.proposals import Proposals, fused, stored_proposals
+from cad2real.detection_bridge.self_training.pseudo_labels import PseudoLabels, Thresholds, filter_pseudo_labels
+from hypothesis import given
+from hypothesis import strategies as st
+
+RULE = Thresholds(label=0.9, ignored=2, least=0.3)
+
+
+def photo(*scored):
+    """Boxes that lie apart, each given as its objectness and its class of three."""
+    scores, kinds = np.reshape(sorted(scored, reverse=True), (-1, 2)).T
+    return Proposals(20.0 * np.arange(len(scores))[:, None] + [0, 0, 10, 10], scores, np.eye(3)[kinds.astype(int)])
+
+
+def counts(photos):
+    return {(len(labels.parts.boxes), len(labels.ignored)) for labels in filter_pseudo_labels(photos, RULE)}
+
+
+def test_faint_boxes_are_ignored_among_many_parts_and_background_among_few():
+    faint = [(0.5 - 0.01 * i, 0) for i in range(10)]
+    assert counts([photo(*[(0.9, 0)] * 10, *faint)] * 5) == {(10, 10)}
+    assert counts([photo((0.9, 0), *faint)] * 5) == {(1, 2)}
+
+
+def test_a_weaker_class_is_labelled_and_one_that_no_photo_shows_is_not():
+    for labels in filter_pseudo_labels([photo((0.9, 0), (0.7, 1), (0.35, 2))] * 5, RULE):
+        assert labels.parts.classes.argmax(axis=1).tolist() == [0, 1]
+
+
+def test_the_best_box_of_a_class_is_never_background():
+    (labels,) = filter_pseudo_labels([photo((0.9, 0), (0.7, 0), (0.69, 0), (0.68, 0), (0.2, 1))], RULE)
+    assert labels.ignored[:, 0].tolist() == [20, 40, 80]
+
+
+def test_photos_with_only_faint_boxes_or_none_get_no_labels():
+    assert {labels for labels, _ in counts([photo((0.25, 0)), photo()])} == {0}
+
+
+def test_a_piece_of_a_part_is_neither_labelled_nor_ignored():
+    found = Proposals(np.array([[0, 0, 40, 20], [2, 2, 20, 18.0]]), np.array([0.9, 0.7]), np.eye(3)[[0, 0]])
+    assert counts([found]) == {(1, 0)}
+
+
+@given(st.lists(st.lists(st.tuples(st.floats(0.01, 1), st.integers(0, 2)), max_size=8), min_size=1, max_size=5))
+def test_no_box_is_both_a_label_and_ignored_and_no_label_is_under_the_least(photos):
+    for labels in filter_pseudo_labels([photo(*scored) for scored in photos], RULE):
+        assert not set(labels.parts.boxes[:, 0]) & set(labels.ignored[:, 0])
+        assert (labels.parts.objectness >= RULE.least).all()
+
+
+def test_a_part_of_doubtful_class_becomes_an_ignore_region(photos):
+    parts = photo((0.9, 0), (0.9, 0))._replace(classes=np.array([[0.1, 0.9, 0], [0.5, 0.5, 0]]))
+    frame = PseudoLabels(parts, np.zeros((0, 4))).on(read_dataset(photos).frames[0], "abc", named=0.7)
+    assert (frame.labelled, frame.names, frame.ignored.tolist()) == (True, ("b",), [[20, 20, 30, 30]])
+
+
+def test_views_that_name_a_part_differently_still_find_it_and_a_view_that_misses_it_counts():
+    merged = fused([photo((0.8, 0)), photo((0.8, 1), (0.6, 2))])
+    assert merged.objectness == pytest.approx([0.8, 0.3])
+    np.testing.assert_allclose(merged.classes, [[0.5, 0.5, 0], [0, 0, 1]])
+
+
+def test_stored_proposals_come_back_whole_and_are_made_again_only_for_another_key(tmp_path):
+    made = {"a/b": photo((0.9, 1)), "empty": photo()}
+    stored_proposals(tmp_path, "one", lambda _: made)
+    np.testing.assert_equal(stored_proposals(tmp_path, "one", lambda _: {}), made)
+    assert stored_proposals(tmp_path, "two", lambda _: {}) == {}
+
+
+def test_agreement_is_low_for_a_class_that_the_teacher_names_otherwise():
+    teachers = photo((0.9, 0), (0.9, 0))
+    rows = agreement([Detections(teachers.boxes, np.array(["a", "b"]), np.ones(2))], [teachers], "abc")
+    assert [row["agreement"] for row in rows.values()] == [1, 0, None]
+    assert [row["confused_with"] for row in rows.values()] == [[], ["a"], []]

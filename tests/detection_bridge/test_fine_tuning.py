@@ -1,0 +1,82 @@
+"""The default detector's start from pretrained weights, and its loss."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from cad2real.data import InputError
+from cad2real.detection_bridge.yolo.architectures import RESNET_LAYERS
+from cad2real.detection_bridge.yolo.training import put_detector
+
+torch = pytest.importorskip("torch")
+
+
+@pytest.fixture(scope="module")
+def network(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("YOLO_CONFIG_DIR", str(tmp_path_factory.mktemp("yolo")))
+        patch.setenv("YOLO_OFFLINE", "true")
+        tasks = pytest.importorskip("ultralytics.nn.tasks")
+    return lambda layers=RESNET_LAYERS: tasks.DetectionModel(layers, nc=2, verbose=False)
+
+
+def test_the_backbone_computes_what_imagenets_does_on_normalised_pixels(network, tmp_path):
+    import safetensors.torch
+    import torchvision
+    from cad2real.detection_bridge.yolo.fine_tuning import load_resnet
+
+    torch.manual_seed(0)
+    resnet, ours, image = torchvision.models.resnet18().eval(), network().eval(), torch.rand(1, 3, 128, 128)
+    resnet.bn1.running_var[:] = 1e-3
+    safetensors.torch.save_file(resnet.state_dict(), tmp_path / "model.safetensors")
+    load_resnet(ours, tmp_path / "model.safetensors")
+    normalised = torchvision.transforms.functional.normalize(image, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+    middle = np.s_[..., 10:-10, 10:-10]  # the padding differs
+    theirs = torch.nn.Sequential(*list(resnet.children())[:5])(normalised)
+    torch.testing.assert_close(ours.model[0](image)[5][middle], theirs[middle], rtol=1e-3, atol=1e-2)
+
+
+def test_weights_of_another_architecture_are_refused(network):
+    from cad2real.detection_bridge.yolo.fine_tuning import check_same_architecture
+
+    check_same_architecture(network(), network())
+    with pytest.raises(InputError, match="another architecture"):
+        check_same_architecture(network("yolov8s.yaml"), network("yolov8n.yaml"))
+
+
+def test_pretrained_weights_get_their_share_of_the_rate():
+    from cad2real.detection_bridge.yolo.fine_tuning import slowed
+
+    old, new = torch.zeros(1), torch.ones(1)
+    groups = slowed([{"params": [old, new], "lr": 1.0}], {old}, 0.25)
+    assert [(group["params"], group["lr"]) for group in groups] == [([new], 1), ([old], 0.25)]
+
+
+def test_an_ignore_region_takes_the_gradient_off_its_anchors_alone(network):
+    from cad2real.detection_bridge.yolo.ignore_regions import IgnoringLoss
+
+    model, images = network(), torch.rand(2, 3, 64, 96)
+    model.args = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5)
+    predictions = model(images)
+    left_third_of_the_second = {"cls": torch.tensor([[-1.0]]), "bboxes": torch.tensor([[1 / 6, 0.5, 1 / 3, 1]])}
+    batch = left_third_of_the_second | {"img": images, "batch_idx": torch.ones(1)}
+    loss, _ = IgnoringLoss(model.init_criterion())(predictions, batch)
+    (gradient,) = torch.autograd.grad(loss.sum(), predictions["scores"])
+    trained = gradient[:, 0, :96].reshape(2, 8, 12) != 0
+    assert (trained[0].all(), trained[1, :, 4:].all(), trained[1, :, :4].any()) == (True, True, False)
+
+
+def test_a_detector_that_the_user_put_there_is_kept_and_our_own_earlier_one_is_not_copied(tmp_path):
+    first, second, out = (
+        tmp_path / "training-1/detector.pt",
+        tmp_path / "training-2/detector.pt",
+        tmp_path / "detector.pt",
+    )
+    for file in (first, second):
+        file.parent.mkdir()
+        file.write_text(file.parent.name)
+        put_detector(file, out)
+    out.write_text("the user's")
+    put_detector(second, out)
+    assert sorted(file.read_text() for file in tmp_path.glob("*.pt")) == ["the user's", "training-2"]
+    assert out.read_text() == "training-2"

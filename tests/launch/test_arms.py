@@ -1,0 +1,28 @@
+"""What the detector is given to train on, from photos with and without labels."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from cad2real.data import read_dataset
+from cad2real.launch.pipeline.arms import photo_sources
+
+
+def shares(*groups):
+    return [(len(source.images.frames), round(source.share, 3)) for sources in groups for source in sources]
+
+
+@pytest.mark.parametrize(("labelled", "expected"), [(0, [(6, 0.3)]), (2, [(2, 0.1), (4, 0.18)]), (6, [(6, 0.3)])])
+def test_photos_get_a_share_by_their_number(renders, tiny, labelled, expected):
+    photos = read_dataset(renders)
+    own, others = replace(photos, frames=photos.frames[:labelled]), replace(photos, frames=photos.frames[labelled:])
+    assert shares(*photo_sources(own, others, tiny().shares)) == expected
+
+
+def test_photos_of_no_parts_do_not_swell_the_share_of_a_labelled_one(renders, tiny):
+    photos = read_dataset(renders)
+    first, *others = photos.frames
+    empty = (replace(frame, boxes=np.zeros((0, 4)), names=(), mask_path=None) for frame in others)
+    assert shares(*photo_sources(replace(photos, frames=(first, *empty)), photos.thinned(0), tiny().shares)) == [
+        (6, 0.1)
+    ]
