@@ -32,15 +32,34 @@ def test_raw_gradients_on_two_devices_equal_those_on_one(tiny, recipe):
 
 
 def test_the_fast_paths_losses_follow_the_plain_paths(tiny):
-    curves = []
-    for compute in ("auto", "plain"):
-        trainer = make_trainer(tiny(batch_size=4, steps=40, compute=compute))
-        state, step, curve = trainer.init(), map_step(trainer.step, 4, jax.devices()[:1]), []
-        for number in range(trainer.steps):
-            state, metrics = step(state, batch_of(number))
-            curve.append(list(jax.device_get(metrics).values()))
-        curves.append(curve)
-    np.testing.assert_allclose(*curves, rtol=0.01)
+    """At every state of a run, both paths give the same losses and gradients.
+
+    Two separate runs cannot be compared. Rounding can put a value on the other side of a kink, such as the anchor's
+    absolute value, and training amplifies that: noise of 1e-8 on the weights moves the plain path's own anchor by up
+    to 7% in 40 steps. A kink can also fall between the paths within a step, so a few steps' gradients may differ.
+    """
+    fast, plain = (make_trainer(tiny(batch_size=4, steps=40, compute=compute)) for compute in ("auto", "plain"))
+
+    def step(state, batch, axis):
+        batch = plain.with_noise(state, batch, axis)
+        ours, theirs = (trainer.gradients(state, batch, axis)[1] for trainer in (fast, plain))
+        state = plain.discriminator_step(plain.generator_step(state, theirs.generator), theirs.discriminator)
+        return state._replace(step=state.step + 1), (ours, theirs)
+
+    state, step, errors = plain.init(), map_step(step, 4, jax.devices()[:1]), []
+    for number in range(plain.steps):
+        state, found = step(state, batch_of(number))
+        ours, theirs = jax.device_get(found)
+        np.testing.assert_allclose(jax.tree.leaves(ours.metrics), jax.tree.leaves(theirs.metrics), rtol=2e-5)
+        errors.append(max(worst_error(ours[network], theirs[network]) for network in (0, 1)))
+    assert 0 < np.quantile(errors, 0.8) < 1e-4  # and 0 would mean that one path ran twice
+
+
+def worst_error(ours, theirs):
+    """Relative, for each array of weights. The scale has a floor, as some gradients are next to nothing."""
+    norms = np.array([np.linalg.norm(leaf) for leaf in jax.tree.leaves(theirs)])
+    gaps = [np.linalg.norm(gap) for gap in jax.tree.leaves(jax.tree.map(np.subtract, ours, theirs))]
+    return np.max(gaps / np.maximum(norms, 1e-2 * norms.max()))
 
 
 def test_a_batch_that_does_not_divide_names_the_setting():
