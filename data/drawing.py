@@ -1,6 +1,6 @@
 """Pictures of labelled images, for people to look at."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -17,21 +17,53 @@ _PALETTE = (
     (100, 230, 255),
 )
 
+Colour = tuple[int, int, int]
 
-def class_colour(name: str, classes: Sequence[str]) -> tuple[int, int, int]:
+
+def class_colour(name: str, classes: Sequence[str]) -> Colour:
     return _PALETTE[classes.index(name) % len(_PALETTE)]
 
 
-def draw_boxes(sample: Sample, classes: Sequence[str], longest: int | None = None) -> np.ndarray:
-    """The image with a box round each part in its class's colour, shrunk to `longest` pixels if it is larger."""
+def draw_boxes(sample: Sample, classes: Sequence[str], longest: int | None = None, *, named: bool = True) -> np.ndarray:
+    """The image with each part's box and class name, shrunk to `longest` pixels if it is larger."""
     if longest:
         sample = sample.zoomed(min(longest / max(sample.size), 1))
     image = sample.image.copy()
-    for name, box in zip(sample.names, sample.boxes.round().astype(int).tolist(), strict=True):
-        cv2.rectangle(
-            image, box[:2], (box[2] - 1, box[3] - 1), class_colour(name, classes), 1 + max(sample.size) // 900
-        )
+    for name, box in zip(sample.names, sample.boxes, strict=True):
+        draw_box(image, box, class_colour(name, classes), name if named else "")
     return image
+
+
+def draw_box(image: np.ndarray, box: np.ndarray, colour: Colour, text: str = "", *, bold: bool = False) -> None:
+    """Draws in place, with the text above the box."""
+    left, top, right, bottom = box.round().astype(int).tolist()
+    cv2.rectangle(image, (left, top), (right - 1, bottom - 1), colour, 1 + bold + max(image.shape) // 1200)
+    if text:
+        _draw_tag(image, text, left, top, colour)
+
+
+def draw_count_line(image: np.ndarray, line: np.ndarray, counts: Mapping[str, int]) -> None:
+    """Draws in place, with the counts at the top left."""
+    start, end = line.round().astype(int).tolist()
+    cv2.line(image, start, end, (255, 0, 255), 2 + max(image.shape) // 1200)
+    bottom = 0
+    for text in [f"{name}: {count}" for name, count in counts.items() if count]:
+        bottom += _tag_height(image)
+        _draw_tag(image, text, 0, bottom, (255, 255, 255))
+
+
+def _tag_height(image: np.ndarray) -> int:
+    return max(max(image.shape) // 55, 12)
+
+
+def _draw_tag(image: np.ndarray, text: str, left: int, bottom: int, colour: Colour) -> None:
+    """Black text on a colour, moved into the image if it would stick out."""
+    font, height = cv2.FontFace("sans"), _tag_height(image)
+    size = round(height * 0.8)
+    width = cv2.getTextSize((0, 0), text, (0, 0), font, size)[2] + 4
+    left, bottom = max(min(left, image.shape[1] - width), 0), max(bottom, height)
+    image[bottom - height : bottom, left : left + width] = colour
+    cv2.putText(image, str(text), (left + 2, bottom - height // 4), (0, 0, 0), font, size)
 
 
 def contact_sheet(images: Sequence[np.ndarray], columns: int) -> np.ndarray:

@@ -85,7 +85,9 @@ def _rankings(found: Sequence[Detections], frames: Sequence[Frame]) -> dict[str,
         scored = hits | (shares[:, None] < _IOUS)
         photos = np.repeat(np.arange(len(ours)), [len(detections.scores) for detections in ours])
         order = np.argsort(-scores, kind="stable")
-        rankings[name] = _Ranking(scores[order], hits[order], scored[order], photos[order], np.array(list(map(len, truths))))
+        rankings[name] = _Ranking(
+            scores[order], hits[order], scored[order], photos[order], np.array(list(map(len, truths)))
+        )
     return rankings
 
 

@@ -97,7 +97,7 @@ class Detector:
         self.classes, stamp, imgsz, self.device = worker.call("load", model=model.resolve())
         self.white: int = stamp.get("white", 0)
         self.zoom: float = stamp.get("zoom", 1.0)  # for frames of the training frames' size
-        self.confidence: float = stamp.get("confidence") or CONFIDENCE
+        self.confidence: float = stamp.get("confidence", CONFIDENCE)
         self.scale = Scale(stamp.get("zoom"), stamp.get("frame_size"), stamp.get("frame_side", imgsz))
         self.scale_doubt: str | None = None  # logged for the first frame whose scale is unknown
 
@@ -122,8 +122,14 @@ class Detector:
         )
         return Detections(boxes, np.array(self.classes)[numbers], scores)
 
-    def as_onnx(self) -> bytes:
-        return self._worker.call("export")
+    def new_tracker(self, confidence: float) -> Callable[[Detections, np.ndarray], tuple[np.ndarray, set[int]]]:
+        """`tracking.Tracker.update` in the child. It replaces any earlier tracker."""
+        self._worker.call("start_tracking", confidence=confidence)
+        return lambda found, shift: self._worker.call("track", boxes=found.boxes, scores=found.scores, shift=shift)
+
+    def as_onnx(self, standalone: bool = False, confidence: float | None = None) -> bytes:
+        confidence = self.confidence if confidence is None else confidence
+        return self._worker.call("export", scale=self.scale if standalone else None, confidence=confidence)
 
 
 def check_settings(confidence: float | None, zoom: float | None = None) -> None:

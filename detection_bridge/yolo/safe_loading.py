@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,6 @@ from ultralytics.nn.tasks import torch_safe_load
 from ultralytics.utils import SAFE_LOAD
 
 from ...data.errors import InputError
-from .trainer import plainly_named
 
 
 def allow_only_layers() -> None:
@@ -23,10 +23,13 @@ def allow_only_layers() -> None:
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    try:
-        return torch_safe_load(plainly_named(path), safe_only=True)[0]
-    except Exception as error:
-        raise refusal(path, error) from error
+    with tempfile.TemporaryDirectory(dir=os.environ["YOLO_CONFIG_DIR"]) as folder:
+        link = Path(folder, "weights.pt")  # Ultralytics insists on the suffix, and drops apostrophes from a path
+        link.symlink_to(path.resolve())
+        try:
+            return torch_safe_load(str(link), safe_only=True)[0]
+        except Exception as error:
+            raise refusal(path, error) from error
 
 
 def refusal(path: Path, error: Exception) -> InputError:

@@ -9,6 +9,7 @@ import queue
 import signal
 import sys
 import threading
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,9 @@ from ...data.processes import keep_freed_memory
 from ...data.sample import Sample
 from ...translation.errors import TrainingError
 from . import trainer as yolo_trainer
+from .architectures import RESNET
 from .safe_loading import allow_only_layers, read_checkpoint, refusal
-from .viewing import MAX_DETECTIONS, NMS_IOU, STRIDE, whole_strides
+from .viewing import MAX_DETECTIONS, NMS_IOU, STRIDE, Scale, whole_strides
 
 FORMAT = 1
 
@@ -52,7 +54,9 @@ class Session:
     def _load_onnx(self, model: Path) -> int | list[int]:
         import onnx
 
-        network, copy = onnx.load(model), Path(os.environ["YOLO_CONFIG_DIR"], "network.onnx")
+        from .standalone import bare_network
+
+        network, copy = bare_network(onnx.load(model)), Path(os.environ["YOLO_CONFIG_DIR"], "network.onnx")
         facts = {entry.key: entry.value for entry in network.metadata_props}
         onnx.save(network, copy)
         self._yolo = ultralytics.YOLO(copy, task="detect")
@@ -70,24 +74,40 @@ class Session:
         boxes = found.xyxy * np.tile(np.divide(whole.size, zoomed.size), 2)
         return boxes.clip(0, whole.size * 2), found.cls.astype(int), found.conf
 
-    def export(self) -> bytes:
+    def start_tracking(self, confidence: float) -> None:
+        from .tracking import Tracker
+
+        self._tracker = Tracker(confidence)
+
+    def track(self, boxes: np.ndarray, scores: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, set[int]]:
+        return self._tracker.update(boxes, scores, shift)
+
+    def export(self, scale: Scale | None, confidence: float) -> bytes:
+        """With a `scale`, the graph also scales the frame and runs NMS at `confidence`."""
         import onnx
 
+        from .standalone import OPSET, with_scaling_and_nms
+
         # Tracing is quick on a small frame; the stored size is then put back for a plain `yolo predict`.
-        side = self._yolo.overrides["imgsz"]
-        model = onnx.load(
-            self._yolo.export(format="onnx", dynamic=True, simplify=False, imgsz=2 * STRIDE, device="cpu")
-        )
+        side, names = int(np.max(self._yolo.overrides.get("imgsz", 640))), list(self._yolo.names.values())
+        options = {"dynamic": True, "simplify": False, "imgsz": 2 * STRIDE, "device": "cpu", "opset": OPSET}
+        model = onnx.load(self._yolo.export(format="onnx", **options))
         facts = {entry.key: entry.value for entry in model.metadata_props}
-        onnx.helper.set_model_props(model, facts | {"imgsz": str([side, side]), "cad2real": json.dumps(self._stamp)})
+        if scale and facts.get("end2end") == "True":
+            raise InputError("This detector needs no NMS, and has no standalone form. Export it without --standalone.")
+        if scale:
+            model = with_scaling_and_nms(model, scale, len(names), confidence)
+        ours = {"cad2real": json.dumps(self._stamp | {"confidence": confidence}), "classes": json.dumps(names)}
+        onnx.helper.set_model_props(model, facts | ours | {"imgsz": str([side, side])})
         return model.SerializeToString()
 
     def check(self, settings: dict[str, Any]) -> None:
         yolo_trainer.check(settings)
 
     def train(self, settings: dict[str, Any], updates: int, data: Path, folder: Path) -> None:
-        if settings.get("pretrained"):
-            read_checkpoint(Path(settings["pretrained"]))  # a refusal then names the user's file
+        start = settings.get("pretrained")
+        if start and (settings.get("model") != RESNET or zipfile.is_zipfile(start)):  # else it is read as safetensors
+            read_checkpoint(Path(start))  # refused here, under its own name and before any GPU's process opens it
         yolo_trainer.train(settings, updates, data, folder)
 
     def publish(self, folder: Path, out: Path, viewing: dict[str, Any]) -> None:

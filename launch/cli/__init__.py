@@ -1,3 +1,4 @@
 """The command line: flags and printing."""
 
+from .commands import COMMANDS as COMMANDS
 from .entry import main as main

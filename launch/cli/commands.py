@@ -1,6 +1,7 @@
 """Each command: its flags, and the one call that it makes. Nothing heavy is imported until a command runs."""
 
 import collections
+import contextlib
 import itertools
 import json
 import logging
@@ -11,7 +12,6 @@ from typing import Any, NamedTuple
 
 from ... import data, detection_bridge, launch
 from ...data.errors import InputError, log_problems
-from ...detection_bridge.confidence import CONFIDENCE
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +20,7 @@ class Flag(NamedTuple):
     help: str
     default: Any = None  # its type is the flag's; None is an optional string
     required: bool = False
+    kind: type | None = None  # of a flag that has no default and is no string
 
 
 class Outcome(NamedTuple):
@@ -32,6 +33,7 @@ class Command(NamedTuple):
     flags: Mapping[str, Flag]
     call: Callable[..., Outcome | None]
     takes_path: bool = False
+    json_help: str = "print one JSON object on stdout, and nothing else there"
 
 
 def _numbers(flag: str, text: str, separator: str = ",") -> Any:
@@ -59,7 +61,7 @@ def _finished(results: Mapping[str, Any], workdir: str) -> Outcome:
 def _run(config: Any, part_px: str | None, units: str, **folders: Any) -> Outcome:
     if folders["source"] and (part_px or units):
         raise InputError("--part_px and --units apply to --cad. Renders from --source are used as they are.")
-    fixed = {"render.part_px": _numbers("part_px", part_px), "scout.measures_size": False} if part_px else {}
+    fixed = {"render.part_px": _numbers("part_px", part_px), "camera.measures_scale": False} if part_px else {}
     config = launch.load_config(config, fixed | ({"render.units": units} if units else {}))
     return _finished(launch.run(config=config, **folders), folders["workdir"])
 
@@ -125,18 +127,45 @@ def _score(metrics: str, **options: Any) -> Outcome:
     return Outcome(results, lines)
 
 
-def _watch(**options: Any) -> None:
+def _evaluate(**options: Any) -> Outcome:
+    results = launch.evaluate(**options)
+    log_problems(results["problems"])
+    lines = [
+        "mAP50 {map50:.3f}, mAP50-95 {map50_95:.3f} on {test_photos} photos.",
+        "At confidence {confidence:g}: precision {precision:.3f}, recall {recall:.3f}, F1 {f1:.3f}.",
+        "A photo's count is off by {count_error:.2f} on average.",
+    ]
+    report = f"Report: {Path(options['out'], 'report.html')}" if options["out"] else "For a report, add --out=FOLDER."
+    return Outcome(results, [*(line.format(**results) for line in lines), report])
+
+
+def _calibrate(**options: Any) -> Outcome:
+    plane = detection_bridge.calibrate(**options)
+    found = "Found {}×{} inner corners, which fit a plane to {:.2f} mm.".format(*plane["corners"], plane["error_mm"])
+    origin = "The origin is the corner at pixel {:.0f}, {:.0f}.".format(*plane["origin_px"])
+    return Outcome(plane, [found, origin, f"The plane is in {options['out']}."])
+
+
+def _watch(count_line: str | None, **options: Any) -> None:
     """A camera has no last frame, so Ctrl-C and SIGTERM are its ordinary end."""
+    try:
+        options["count_line"] = None if count_line is None else [float(number) for number in count_line.split(",")]
+    except ValueError:
+        raise InputError(f"--count_line={count_line} is not understood. Give x1,y1,x2,y2 in pixels.") from None
     counts = collections.Counter[float]()  # by latency, so that weeks of frames take no room
     endless, before = detection_bridge.is_stream(options["source"]), signal.getsignal(signal.SIGTERM)
     signal.signal(signal.SIGTERM, signal.default_int_handler if endless else before)
+    line: dict[str, Any] = {}
     try:
-        for line in detection_bridge.watch(**options):
-            print(json.dumps(line), flush=True)
-            counts[line["ms"]] += 1
+        with contextlib.closing(detection_bridge.watch(**options)) as lines:
+            for line in lines:
+                print(json.dumps(line), flush=True)
+                counts.update([line["ms"]] if "ms" in line else [])
     except KeyboardInterrupt:
         if not endless:
             raise
+        if count_line and "counts" not in line:
+            print(json.dumps({"counts": line.get("counted", {})}), flush=True)
     finally:
         signal.signal(signal.SIGTERM, before)
     if total := counts.total():
@@ -171,6 +200,9 @@ _TEST = Flag("labelled photos, which are only ever scored")
 _IMAGES = Flag("the pictures, if they lie apart from their labels")
 _UNITS = Flag("the unit of CAD files that state none: mm, cm, m, in, or FILE=UNIT,...", "")
 _SHARD = Flag("I/N: do only share I of N, counted from 0, in a folder of its own in --out")
+_DETECTOR = _needed("a detector.pt, or its ONNX export")
+_CONFIDENCE = Flag("the lowest score that counts; by default the detector's own", kind=float)
+_ZOOM = Flag("scale each frame by this for the network; by default the detector's own scale", kind=float)
 _PART_PX = "LOW,HIGH: the length in pixels of a typical part"
 
 COMMANDS = {
@@ -286,16 +318,42 @@ COMMANDS = {
         },
         _study,
     ),
+    "evaluate": Command(
+        "Scores a detector on labelled photos, with no training.",
+        {
+            "model": _DETECTOR,
+            "test": _needed("labelled photos that it was not trained on"),
+            "images": _IMAGES,
+            "out": Flag("a folder for report.html and results.json"),
+            "photos": Flag("leave the test photos out of the report", True),
+            "confidence": _CONFIDENCE,
+            "zoom": _ZOOM,
+        },
+        _evaluate,
+    ),
     "watch": Command(
         "Runs a detector on a folder, a video or a camera, and prints one JSON line a frame.",
         {
-            "model": _needed("a detector.pt, or its export"),
+            "model": _DETECTOR,
             "source": _needed("a folder of images, a video, an rtsp:// or http:// address, or a webcam's number"),
             "frames": Flag("end after this many; 0 is no limit", 0),
-            "confidence": Flag("the lowest score to report", CONFIDENCE),
-            "out": Flag("a new folder for the frames with their boxes drawn"),
+            "confidence": _CONFIDENCE,
+            "zoom": _ZOOM,
+            "out": Flag("a folder, or a new .mp4 or .avi file, for the frames with their boxes drawn"),
+            "count_line": Flag("x1,y1,x2,y2: track the parts, and count each once as it crosses this line"),
+            "plane": Flag("a file from `calibrate`, to give each part's place in millimetres"),
         },
         _watch,
+        json_help="changes nothing: the output is always one JSON line a frame",
+    ),
+    "calibrate": Command(
+        "Maps pixels to millimetres on the table, from one photo of a chessboard.",
+        {
+            "image": _needed("a frame from the camera, with a printed chessboard lying flat in it"),
+            "square_mm": Flag("the side of one square, as printed", required=True, kind=float),
+            "out": _needed("the JSON file to write, for `watch --plane`"),
+        },
+        _calibrate,
     ),
     "export": Command(
         "Writes a detector as ONNX, for an edge device.",
@@ -303,6 +361,8 @@ COMMANDS = {
             "model": _needed("a detector.pt"),
             "format": Flag("the only one", "onnx"),
             "out": Flag("the file; by default beside the model"),
+            "standalone": Flag("put the scaling and NMS in the file, so that ONNX Runtime alone gives boxes", False),
+            "confidence": _CONFIDENCE,
         },
         _export,
     ),

@@ -1,6 +1,7 @@
 """The `cad2real` program: parses flags, calls a command, and turns a user's mistake into a message."""
 
 import contextlib
+import importlib.metadata
 import json
 import logging
 import os
@@ -15,7 +16,6 @@ from ...data.errors import InputError, without_secrets
 from ...translation.errors import TrainingError
 from .commands import COMMANDS, Command, Flag
 
-_JSON = Flag("print one JSON object on stdout, and nothing else there", False)
 _DEFINE: dict[type, Any] = {bool: flags.DEFINE_bool, int: flags.DEFINE_integer, float: flags.DEFINE_float}
 
 
@@ -23,6 +23,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("--help", "-h", "help"):
         print(_overview())
+        return 0
+    if name == "--version":
+        print(f"cad2real {_version()}")
         return 0
     try:
         if name not in COMMANDS:
@@ -53,18 +56,25 @@ def _call(name: str, arguments: list[str]) -> None:
         print(json.dumps(outcome.result) if as_json else "\n".join(outcome.lines))
 
 
+def _flags(command: Command) -> dict[str, Flag]:
+    return {**command.flags, "json": Flag(command.json_help, False)}
+
+
 def _parse(name: str, arguments: list[str]) -> dict[str, Any]:
     command, values = COMMANDS[name], flags.FlagValues()
     fields = {argument[2:].partition("=")[0] for argument in arguments if argument.startswith("--config.")}
     overrides = {field: Flag("") for field in fields if "config" in command.flags}
-    for flag, spec in {**command.flags, **overrides, "json": _JSON}.items():
-        _DEFINE.get(type(spec.default), flags.DEFINE_string)(flag, spec.default, spec.help, flag_values=values)
+    for flag, spec in (_flags(command) | overrides).items():
+        define = _DEFINE.get(spec.kind or type(spec.default), flags.DEFINE_string)
+        define(flag, spec.default, spec.help, flag_values=values)
     try:
         _, *paths = values([name, *arguments])
     except flags.Error as error:
         raise InputError(f"{str(error).rstrip('.')}. See `cad2real {name} --help`.") from None
     options = values.flag_values_dict()
-    if missing := [f"--{flag}" for flag, spec in command.flags.items() if spec.required and not options[flag]]:
+    if missing := [
+        f"--{flag}" for flag, spec in command.flags.items() if spec.required and options[flag] in (None, "")
+    ]:
         raise InputError(f"{name} needs {' and '.join(missing)}. See `cad2real {name} --help`.")
     if len(paths) != command.takes_path:
         wanted = "one PATH" if command.takes_path else "flags only"
@@ -86,14 +96,22 @@ def _log_to_stderr() -> None:
         os.environ.setdefault("TQDM_MININTERVAL", "30")  # a log file gets a line of progress now and then
 
 
+def _version() -> str:
+    try:
+        return importlib.metadata.version("cad2real")
+    except importlib.metadata.PackageNotFoundError:
+        return "(not installed, so of unknown version)"
+
+
 def _overview() -> str:
     rows = [f"  {name:<10} {command.summary}" for name, command in COMMANDS.items()]
-    return "\n".join(["Usage: cad2real COMMAND [FLAGS]", "", *rows, "", "`cad2real COMMAND --help` lists its flags."])
+    more = "`cad2real COMMAND --help` lists its flags, and `cad2real --version` gives the version."
+    return "\n".join(["Usage: cad2real COMMAND [FLAGS]", "", *rows, "", more])
 
 
 def _usage(name: str, command: Command) -> str:
     rows = []
-    for flag, spec in {**command.flags, "json": _JSON}.items():
+    for flag, spec in _flags(command).items():
         shows_default = spec.default not in (None, "") and not isinstance(spec.default, bool)
         note = " (required)" if spec.required else f" (default: {spec.default})" if shows_default else ""
         rows.append(f"  --{'no' * (spec.default is True) + flag:<11} {spec.help}{note}")

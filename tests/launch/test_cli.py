@@ -2,6 +2,8 @@ import importlib.util
 import json
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 from cad2real.launch.cli.commands import COMMANDS
@@ -91,3 +93,14 @@ def test_bench_prints_one_json_object(capsys):
     (case,) = json.loads(capsys.readouterr().out)["cases"]
     assert {"name", "images_per_s", "compile_s", "peak_gib"} <= case.keys()
     assert list(case["speedup"]) == (["torch"] if against else [])
+
+
+def test_the_version_is_the_projects(capsys):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert (main(["--version"]), capsys.readouterr().out) == (0, f"cad2real {project['version']}\n")
+
+
+def test_watchs_help_promises_lines_and_not_one_object(capsys):
+    main(["watch", "--help"])
+    (row,) = [row for row in capsys.readouterr().out.splitlines() if "--json" in row]
+    assert "one JSON line a frame" in row
