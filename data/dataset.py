@@ -42,13 +42,14 @@ class Dataset:
         return self
 
     def labelled(self) -> "Dataset":
-        """The labelled frames alone. There must be some, and no flaw in the labels."""
-        frames = tuple(frame for frame in self.checked().frames if frame.labelled)
+        """The frames that a person has labelled. There must be some, and no flaw in the labels."""
+        whole = self.checked().without_uncorrected()
+        frames = tuple(frame for frame in whole.frames if frame.labelled)
         if not any(frame.names for frame in frames):
             cause = f"{self.root} holds no boxes. Give the folder that holds both the images and their labels."
-            raise InputError("\n".join([cause, *map(str, self.problems[:3])]))
-        left_out = [Problem(str(f.path), "has no labels, so it is left out.") for f in self.frames if not f.labelled]
-        return replace(self, frames=frames, problems=(*self.problems, *left_out))
+            raise InputError("\n".join([cause, *map(str, whole.problems[:3])]))
+        left_out = [Problem(str(f.path), "has no labels, so it is left out.") for f in whole.frames if not f.labelled]
+        return replace(self, frames=frames, problems=(*whole.problems, *left_out))
 
     def unlabelled(self) -> "Dataset":
         return self.where(lambda frame: not frame.labelled)

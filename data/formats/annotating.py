@@ -124,6 +124,8 @@ def _labelled(frame: Frame, annotation: Annotation, classes: Sequence[str], prob
         (np.reshape(rows, (-1, 4)) * np.tile(scale, 2)).clip(0, frame.size * 2)
         for rows in ([box.xyxy for box in annotation.boxes], annotation.ignored)
     )
+    nameless = [box for box in annotation.boxes if not name_key(box.name)]
+    problems += [Problem(box.where, "its class has no name. Give it one.", fatal=True) for box in nameless]
     spelling = {name_key(name): name for name in classes}
     kept, names = box_areas(boxes) > 0, []
     for box, keep in zip(annotation.boxes, kept, strict=True):

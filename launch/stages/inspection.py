@@ -56,7 +56,8 @@ def inspect(
             "path": str(frame.path),
             "size": list(frame.size),
             "mean_grey": round(frame.mean_grey, 2),
-            "labelled": frame.labelled,
+            "labelled": frame.labelled and not frame.uncorrected,
+            "uncorrected": frame.uncorrected,
             "boxes": [{"name": n, "xyxy": b} for n, b in zip(frame.names, frame.boxes.round(2).tolist(), strict=True)],
             "ignored": frame.ignored.round(2).tolist(),
         }
@@ -92,6 +93,8 @@ def describe(found: Mapping[str, Any]) -> Iterator[str]:
         sizes = sorted((image["size"] for image in images), key=np.prod)
         span = " to ".join(dict.fromkeys(f"{width}×{height}" for width, height in (sizes[0], sizes[-1])))
         yield f"{len(images)} images of {span}; {sum(image['labelled'] for image in images)} have labels."
+        if uncorrected := sum(image["uncorrected"] for image in images):
+            yield f"  {uncorrected} have pre-labels that nobody has corrected or verified, and count as unlabelled"
         if ignored := sum(len(image["ignored"]) for image in images):
             yield f"  {ignored} ignore regions"
         boxes = collections.defaultdict(list)

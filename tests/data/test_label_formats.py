@@ -134,6 +134,7 @@ def test_a_shape_with_no_area_is_named_and_its_photo_is_not_taken_for_empty(tmp_
         (coco({"bbox": [1, 1, 9, 9]}, width="wide"), r"coco\.json: .*'wide' is not a number"),
         ({"export.json": '{"images": [{"file_name": "a.png"'}, r"export\.json: .*line 1 is not JSON"),
         ({"export.json": [{"image": "a.png", "annotations": [{"label": "bolt"}]}]}, r"export\.json: .*not YOLO"),
+        (cvat('<box label=" " xtl="1" ytl="1" xbr="9" ybr="9"/>'), r"annotations\.xml:1: its class has no name"),
         (voc("<bndbox><xmin>1</xmin></bndbox>"), r"a\.xml: .*line 1, a number is missing"),
         (label_studio("brushlabels", rle=[0, 1]), r"project\.json: .*brush mask of 'bolt'"),
         ({"a.txt": ROW, "classes.txt": "nut\n\nbolt\n"}, r"^\S*classes\.txt: .*line 2 is blank.*$"),
@@ -178,7 +179,8 @@ def test_a_skipped_label_studio_task_is_unlabelled(tmp_path):
     [("pièce", "pi%C3%A8ce"), ("a", "0a1b2c3d-a"), ("a b", "0a1b2c3d__a%20b"), ("a b (2)", "0a1b2c3d-a_b_2")],
 )
 def test_label_studios_file_names_find_their_photos(tmp_path, image, label):
-    dataset = read(tmp_path, {f"images/{image}.png": None, f"labels/{label}.txt": ROW, "classes.txt": "bolt"})
+    names = {"classes.txt": "bolt", "notes.json": {"categories": [{"id": 0, "name": "bolt"}], "info": {}}}
+    dataset = read(tmp_path, {f"images/{image}.png": None, f"labels/{label}.txt": ROW} | names)
     assert (dataset.problems, dataset.frames[0].names) == ((), ("bolt",))
 
 

@@ -5,7 +5,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from cad2real.data import read_dataset
+from cad2real.data import InputError, read_dataset
 from cad2real.data.formats.labels.prelabels import Prelabels, write_prelabels
 from lxml import etree
 from PIL import Image
@@ -93,6 +93,19 @@ def labelled(photos, export):
 def test_only_photos_that_were_changed_in_cvat_count_as_labelled(written, export):
     photos, out = written
     assert labelled(photos, export(edited_in_cvat(out / "cvat.zip"))).keys() == {"moved", "deleted", "renamed", "added"}
+
+
+def test_a_prelabel_file_counts_as_a_label_once_it_is_corrected_or_verified(written):
+    photos, out = written
+    edits = {"untouched": ("", ""), "empty": ("", ""), "moved": ("<xmin>10", "<xmin>11"), "added": ('"no"', '"yes"')}
+    files = {f"{name}.xml": (out / f"{name}.xml").read_text().replace(*edit) for name, edit in edits.items()}
+    assert labelled(photos, files).keys() == {"moved", "added"}
+
+
+def test_untouched_prelabels_are_no_test_set(written):
+    photos, out = written
+    with pytest.raises(InputError, match="6 pre-label files"):
+        read_dataset(out, images=photos).labelled()
 
 
 def test_a_tag_confirms_a_photo_that_was_right(written):

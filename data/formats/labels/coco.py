@@ -24,7 +24,10 @@ def matches(content: Any) -> bool:
 
 
 def read(path: Path, coco: dict[str, Any]) -> Labels:
-    names = {str(category["id"]): str(category["name"]) for category in coco["categories"]}
+    names = {
+        str(category["id"]): "" if category["name"] is None else str(category["name"])
+        for category in coco["categories"]
+    }
     images = {str(image["id"]): _empty(path, image) for image in coco["images"]}
     if len(images) < len(coco["images"]):
         raise ValueError("two of its images have one id")

@@ -18,9 +18,9 @@ MAX_LABEL_BYTES = 1 << 30
 _NOTES_SHOWN = 20
 _PARSE_ERRORS = (ValueError, KeyError, TypeError, IndexError, AttributeError, etree.LxmlError, yaml.YAMLError, OSError)
 _SIGNS = {  # of a file that is meant as labels, however broken
-    ".txt": rb"(?m)^\W*[^\s,;]+(?:[ \t,;]+-?[\d.]*\d(?:e-?\d+)?){4}",
+    ".txt": rb"(?m)^[^\w\n]*[^\s,;]+(?:[ \t,;]+-?[\d.]*\d(?:e-?\d+)?){4}",
     ".xml": rb"<annotation",
-    ".json": rb'"(?:annotations|categories|file_name|shapes|regions|classTitle|cam_R_m2c)"\s*:',
+    ".json": rb'"(?:annotations|shapes|shape_attributes|classTitle)"\s*:|"images"\s*:\s*\[\s*\{\s*"(?:id|file_name)"',
 }
 
 
