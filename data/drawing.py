@@ -67,7 +67,7 @@ def _draw_tag(image: np.ndarray, text: str, left: int, bottom: int, colour: Colo
 
 
 def contact_sheet(images: Sequence[np.ndarray], columns: int) -> np.ndarray:
-    height, width = np.max([image.shape[:2] for image in images], axis=0) + 4
+    height, width = (max(image.shape[axis] for image in images) + 4 for axis in (0, 1))
     sheet = np.full((-(-len(images) // columns) * height, min(columns, len(images)) * width, 3), 255, np.uint8)
     for index, image in enumerate(images):
         top, left = index // columns * height + 2, index % columns * width + 2

@@ -43,7 +43,7 @@ class Scale(NamedTuple):
         return (
             f"A frame is {size[0]}×{size[1]}, and the detector's training frames were {trained}, so its scale is "
             "unknown. Parts are taken to be as many pixels long as in training. If they are N times as long, most "
-            f"will be missed unless you give --zoom={self.zoom:g} divided by N."
+            f"will be missed: the scale in use is --zoom={self.zoom:g}, so give that divided by N."
         )
 
 

@@ -58,7 +58,8 @@ def assess(detector: Detector, test: Dataset, confidence: float | None = None, z
         "confidence": confidence,
         "test_photos": len(test.frames),
         "speed": _speed(detector, test, confidence, zoom),
-        "problems": [*map(str, test.problems), *filter(None, [detector.scale_doubt])],
+        "scale_warning": detector.scale_doubt,
+        "problems": list(map(str, test.problems)),
     }
     return Assessment(results, found, test.frames)
 
