@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import trimesh
@@ -143,8 +144,10 @@ def _read_part(path: Path, name: str, assets: Assets, own_unit: float | None, as
 def _read_scene(path: Path, assets: Assets) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, str | None]:
     """The vertices, faces, colours and unit of all its bodies together."""
     kind = path.suffix.lower()[1:]
-    options = {"postprocess": False} if kind == "3mf" else {}  # which would merge bodies of different colours
-    scene = trimesh.load_scene(io.BytesIO(path.read_bytes()), kind, resolver=assets, process=False, **options)
+    options: dict[str, Any] = {"resolver": assets, "process": False}
+    if kind == "3mf":
+        options["postprocess"] = False  # which would merge bodies of different colours
+    scene = trimesh.load_scene(io.BytesIO(path.read_bytes()), kind, **options)
     if kind == "3mf":
         paint_3mf(scene, path)
     bodies = [body for body in scene.dump() if isinstance(body, trimesh.Trimesh) and len(body.faces)]

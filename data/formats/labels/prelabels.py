@@ -33,7 +33,7 @@ def write_prelabels(folder: Path, photos: Sequence[Prelabels], classes: Sequence
         for photo in photos:
             boxes = photo.boxes.round().clip(0, photo.size * 2)
             kept = np.flatnonzero(box_areas(boxes) > 0)
-            names, boxes = [str(photo.names[index]) for index in kept], boxes[kept]
+            names, boxes = [str(photo.names[index]) for index in kept.tolist()], boxes[kept]
             with_mark = list(zip(names, map(tuple, marked(names, boxes).tolist()), strict=True))
             file = folder / f"{photo.name}.xml"
             file.parent.mkdir(parents=True, exist_ok=True)
