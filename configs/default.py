@@ -21,6 +21,9 @@ def get_config() -> ConfigDict:
         "units": "",
     }
 
+    config.classes_per_count = 12  # with more classes, `run` renders more in proportion, up to four times as many
+    config.translated_images = 300  # of the last round's renders, that `run` translates; 0 is all
+
     # The translator.
     config.method = "anchored"
     config.model = {"width": 32, "dense_blocks": 3, "growth": 16, "discriminator_width": 32, "anchor_weight": 2.5}
@@ -41,7 +44,7 @@ def get_config() -> ConfigDict:
     config.detector = {
         "weights": "pretrained",  # or "none", or a file
         "fine_tuning": 0.25,  # the share of the rate that Muon gives the weights that it starts from
-        "updates": 1200,  # of the last round; if 0, one of the next two gives the length
+        "updates": 1400,  # of the last round; if 0, one of the next two gives the length
         "epochs": 0,
         "updates_per_class": 0,
         "mirror": True,  # `run` sets `fliplr` to 0.5, if each part is its own mirror image

@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 def get_config() -> ConfigDict:
     config = default.get_config()
     config.render.update(count=8000)
+    config.translated_images = 0
     config.model.update(width=64, dense_blocks=5, growth=32, discriminator_width=64)
     config.update(steps=10_000, batch_size=32, crop=128, learning_rate=2e-4, average_decay=0.999)
     config.update(checkpoint_every=2000, log_every=50)

@@ -31,7 +31,7 @@ def get_config() -> ConfigDict:
     config.update(checkpoint_every=1000, log_every=50)
     config.detector.train.update(model="yolov8n.yaml", imgsz=256, batch=8, lr0=0.01)
     config.detector.mirror = False
-    config.rounds = 1
+    config.update(rounds=1, translated_images=0)
     config.arms = {"translated": ("translated", "photos"), "baseline": ("renders",)}
     config.chosen = "translated"
     return config

@@ -22,8 +22,9 @@ from .head import fit_head, init_head, predict_cells
 from .proposals import MOST_PROPOSALS, Proposals, joined
 from .pseudo_labels import PseudoLabels
 
-PART_PX = 60  # the length at which the teacher is shown a typical part: about four patches
+PART_PX = 72  # the diameter at which the teacher is shown a typical part: about five patches
 SURVEY_PX = (32.0, 110.0)  # the lengths that it first learns
+LARGEST_ZOOM = 3.0
 _FAINTEST = 0.1
 _SAME_IOU = 0.45
 _SCORED_SHARE = 0.2  # of a box's cells
@@ -111,7 +112,7 @@ def _grouped(cells: Proposals, reach: np.ndarray) -> Proposals:
     Each edge is voted for mostly by the cells that lie near it, as they see it best. The objectness is the mean of the
     best cells, so that a single stray cell counts for little.
     """
-    votes = cells.objectness[:, None].astype(float) ** 4 / (reach + CELL) ** 2
+    votes = cells.objectness[:, None].astype(float) ** 4 / (reach + CELL) ** 3
     free, rows = np.arange(len(votes)), [cells.select(np.arange(0))]
     while len(free) and len(rows) <= MOST_PROPOSALS:
         boxes, first = cells.boxes[free], cells.objectness[free].argmax()

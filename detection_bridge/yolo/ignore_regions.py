@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_map
 from ultralytics.utils.tal import make_anchors
 
 from .dataset import IGNORED_FILE
@@ -28,7 +29,7 @@ def add_ignore_regions(dataset: Any, root: Path) -> None:
 
 
 class IgnoringLoss:
-    """Wraps a detector's criterion."""
+    """Wraps a detector's criterion. It computes in float32, as boxes in bfloat16 would be pixels off."""
 
     def __init__(self, criterion: Any) -> None:
         self._criterion, self._ignored = criterion, torch.zeros(0)
@@ -40,6 +41,10 @@ class IgnoringLoss:
         return getattr(self._criterion, name)
 
     def __call__(self, predictions: dict[str, Any], batch: dict[str, Any]) -> Any:
+        with torch.autocast(batch["img"].device.type, enabled=False):
+            return self._loss(tree_map(torch.Tensor.float, predictions), batch)
+
+    def _loss(self, predictions: dict[str, Any], batch: dict[str, Any]) -> Any:
         maps, is_region = predictions.get("one2many", predictions)["feats"], batch["cls"].view(-1) == _CLASS
         anchors, strides = make_anchors(maps, self._branches[0].stride, 0.5)
         points = anchors * strides / anchors.new_tensor(batch["img"].shape[:1:-1])

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import tempfile
@@ -14,7 +15,6 @@ from typing import Any, NamedTuple
 
 import torch
 import yaml
-from torch.utils._pytree import tree_map
 from tqdm import tqdm
 from ultralytics.cfg import get_cfg
 from ultralytics.data.build import InfiniteDataLoader
@@ -44,6 +44,7 @@ class _Options(NamedTuple):
     epoch_length: int
     backbone: str  # a safetensors file, or nothing
     fine_tuning: float
+    bfloat16: bool
 
     @classmethod
     def read(cls) -> "_Options":
@@ -88,8 +89,9 @@ class Trainer(DetectionTrainer):
         if name != "Muon":
             return super().build_optimizer(model, name, *args, **kwargs)
         options, named = _Options.read(), unwrap_model(model).named_parameters()
-        # Of a whole detector, all is pretrained but the branch that names the classes.
-        pretrained = {p for n, p in named if (n.startswith("model.0.") if options.backbone else ".cv3." not in n)}
+        # The ResNet's neck is ours to train. Of any other network, all is kept but the branch that names the classes.
+        resnet = unwrap_model(model).yaml["backbone"] == RESNET_LAYERS["backbone"]
+        pretrained = {p for n, p in named if (n.startswith("model.0.") if resnet else ".cv3." not in n)}
         groups = super().build_optimizer(model, "AdamW", *args, **kwargs).param_groups
         return Muon(slowed(groups, pretrained, options.fine_tuning))
 
@@ -108,16 +110,22 @@ class Trainer(DetectionTrainer):
         network = unwrap_model(self.model)
         network.criterion = IgnoringLoss(getattr(network, "criterion", None) or network.init_criterion())
         suit_a_cpu(self.model)
-        if self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        if self.device.type == "cpu" and _Options.read().bfloat16:
             self.model.predict = _in_bfloat16(self.model.predict)
         length = len(self.train_loader)
         self._progress = tqdm(
-            desc="Training the detector",
+            desc=f"Training the detector on {self.device}",
             initial=self.start_epoch * length,
             total=self.epochs * length,
             unit="update",
             disable=RANK > 0,
         )
+
+    def _build_train_pipeline(self) -> None:
+        """Out of memory, Ultralytics builds it again with half the batch, which would halve the training."""
+        if getattr(self, "_oom_retries", 0):
+            raise torch.OutOfMemoryError
+        super()._build_train_pipeline()
 
     def optimizer_step(self) -> None:
         super().optimizer_step()
@@ -155,11 +163,11 @@ def suit_a_cpu(network: torch.nn.Module) -> None:
 
 
 def _in_bfloat16(predict: Callable[..., Any]) -> Callable[..., Any]:
-    """Ultralytics mixes precisions on GPUs alone. The loss stays in float32, or its boxes would be pixels off."""
+    """Ultralytics mixes precisions on GPUs alone."""
 
     def mixed(*args: Any, **kwargs: Any) -> Any:
         with torch.autocast("cpu", torch.bfloat16):
-            return tree_map(torch.Tensor.float, predict(*args, **kwargs))
+            return predict(*args, **kwargs)
 
     return mixed
 
@@ -200,26 +208,46 @@ def _epochs_done(folder: Path) -> int:
 
 
 def check(settings: dict[str, Any]) -> None:
+    if (model := Path(settings["model"])).suffix == ".pt":
+        raise InputError(
+            f"detector.train.model is {model}, but must name an architecture, such as {model.stem}.yaml. That starts "
+            "from its published weights; to start from a file, add --config.detector.weights=FILE."
+        )
     try:
         get_cfg(overrides=settings)
-        yaml_model_load(architecture(settings["model"]))
+        head = yaml_model_load(architecture(settings["model"]))["head"][-1][2]
     except (SyntaxError, TypeError, ValueError, FileNotFoundError) as error:
         raise InputError(f"Ultralytics refuses the detector's settings: {str(error).splitlines()[0]}") from error
+    if head not in ("Detect", "v10Detect"):
+        raise InputError(
+            f"{model} ends in {head}, but only detectors of upright boxes can be trained. Name one of those."
+        )
+    _gpus(settings)
+
+
+def _gpus(settings: dict[str, Any]) -> list[str]:
+    """The ones that the user names, or else all. A GPU that the driver counts may still be one that PyTorch cannot use."""
+    usable = list(map(str, range(torch.cuda.device_count() if torch.cuda.is_available() else 0)))
+    if (given := settings.get("device")) in (None, "", "cuda"):
+        return usable
+    if not set(named := re.findall(r"\d+", str(given))) <= set(usable) or not (named or given == "cpu"):
+        raise InputError(f"detector.train.device is {given!r}, but must be cpu or among the GPUs in use: {usable}.")
+    return named
 
 
 def train(settings: dict[str, Any], updates: int, data: Path, folder: Path) -> None:
     """Trains in `folder`, or goes on from the state there. `settings` has our `fine_tuning` beside Ultralytics'."""
     settings, start = dict(settings), settings["pretrained"]
-    backbone, fine_tuning = (
-        start if start and settings["model"] == RESNET and not zipfile.is_zipfile(start) else "",
-        settings.pop("fine_tuning"),
-    )
-    if start and settings["model"] == RESNET and fine_tuning < 1:
+    fine_tuning, resnet = settings.pop("fine_tuning"), settings["model"] == RESNET
+    backbone = start if start and resnet and not zipfile.is_zipfile(start) else ""
+    if start and resnet and fine_tuning < 1:
         settings.setdefault("freeze", list(RESNET_STEM))
-    epochs = math.ceil(updates / UPDATES_PER_EPOCH)
-    _Options(math.ceil(updates / epochs), backbone, fine_tuning if start else 1).write()
-    gpus = torch.cuda.device_count()
-    batch = max(math.ceil(settings["batch"] / gpus), _MIN_BATCH_PER_GPU) * gpus if gpus > 1 else settings["batch"]
+    epochs, gpus, batch = math.ceil(updates / UPDATES_PER_EPOCH), _gpus(settings), settings["batch"]
+    if len(gpus) > 1:
+        batch = max(math.ceil(batch / len(gpus)), _MIN_BATCH_PER_GPU) * len(gpus)
+    has_bfloat16 = torch.cuda.is_bf16_supported(False) if gpus else torch.cpu._is_avx512_bf16_supported()
+    bfloat16 = has_bfloat16 and settings.get("amp") not in (False, "fp32")
+    _Options(math.ceil(updates / epochs), backbone, fine_tuning if start else 1, bfloat16).write()
     overrides = settings | {
         "model": architecture(settings["model"]),
         "data": str(data),
@@ -228,8 +256,8 @@ def train(settings: dict[str, Any], updates: int, data: Path, folder: Path) -> N
         "batch": batch,
         "nbs": batch,  # one update a batch
         "close_mosaic": min(settings.get("close_mosaic", 0), epochs // 2),
-        "device": ",".join(map(str, range(gpus))) or "cpu",
-        "amp": "bf16" if gpus and torch.cuda.is_bf16_supported(including_emulation=False) else False,
+        "device": ",".join(gpus) or "cpu",
+        "amp": "bf16" if gpus and bfloat16 else False,
         "pretrained": plainly_named(start) if start and not backbone else False,
         "patience": 0,
         "val": False,

@@ -18,7 +18,7 @@ from ..reports.run_report import write_report
 from ..runtime import training_devices
 from .inputs import read_inputs
 from .paired import paired_chain
-from .results import results_of
+from .results import assessment_of, results_of
 from .stages import Clock, Stages
 from .unpaired import unpaired_chain
 
@@ -57,8 +57,9 @@ def run(
             paired = config.method == "paired"
             trained, taught = (paired_chain(stages, workdir), None) if paired else unpaired_chain(stages, workdir)
             _publish(trained.rounds[-1], workdir)
-            results = results_of(stages, trained, taught, workdir) | {"notice": notice}
-            write_report(workdir, results, inputs.photos)
+            assessment = assessment_of(stages, workdir / "detector.pt")
+            results = results_of(stages, trained, taught, assessment, workdir) | {"notice": notice}
+            write_report(workdir, results, inputs.photos, assessment)
             folders.write_json(workdir / "results.json", results)
             folders.write_stamp(workdir, "run", finished=key)
     return folders.read_json(workdir / "results.json")

@@ -16,6 +16,8 @@ from ...detection_bridge.self_training.suggestions import suggest
 from ...detection_bridge.yolo.process import open_detector
 from ...detection_bridge.yolo.training import find_all
 from ..recipes import may_download
+from ..reports.evaluation_report import Assessment
+from ..stages.evaluating import assess
 from ..stages.scoring import ON_SETS, score
 from .arms import Trained
 from .stages import Stages
@@ -26,7 +28,16 @@ _FAINTEST = 0.1
 log = logging.getLogger(__name__)
 
 
-def results_of(stages: Stages, trained: Trained, taught: Taught | None, workdir: Path) -> dict[str, Any]:
+def assessment_of(stages: Stages, model: Path) -> Assessment | None:
+    if not stages.inputs.test:
+        return None
+    with stages.clock.stage("score"), open_detector(model) as detector:
+        return assess(detector, stages.inputs.test)
+
+
+def results_of(
+    stages: Stages, trained: Trained, taught: Taught | None, assessment: Assessment | None, workdir: Path
+) -> dict[str, Any]:
     config, inputs = stages.config, stages.inputs
     data = {name: parts[0].images for name, parts in trained.sources.items() if parts}
     names = {arm: _name(stages, arm) for arm in trained.detectors}
@@ -36,7 +47,7 @@ def results_of(stages: Stages, trained: Trained, taught: Taught | None, workdir:
     found = _on_the_photos(stages, workdir / "detector.pt")
     return {
         "chosen": config.chosen,
-        **_accuracy(stages, {names[arm]: model for arm, model in trained.detectors.items() if model}),
+        **_accuracy(stages, {names[arm]: model for arm, model in trained.detectors.items() if model}, assessment),
         "teacher": _teacher(stages, taught, found) if taught else None,
         "image_scores": _image_scores(stages, data["renders"], data["translated"]),
         "label_next": _suggestions(stages, found, workdir / "prelabels")[:_SUGGESTED],
@@ -62,15 +73,15 @@ def _short(path: Path, workdir: Path) -> str:
     return str(path.relative_to(workdir) if path.is_relative_to(workdir) else path.resolve())
 
 
-def _accuracy(stages: Stages, detectors: Mapping[str, Path]) -> dict[str, Any]:
-    """Each arm's scores, and the chosen arm's gain over each other one, with its interval."""
-    if not (test := stages.inputs.test):
+def _accuracy(stages: Stages, detectors: Mapping[str, Path], assessment: Assessment | None) -> dict[str, Any]:
+    """Each arm's scores, and the gain of the first, which was assessed, over each other one, with its interval."""
+    if not (assessment and (test := stages.inputs.test)):
         return {"arms": {}, "gains": {}}
+    chosen, *others = detectors
     with stages.clock.stage("score"):
-        found = {arm: find_all(model, test) for arm, model in detectors.items()}
-    arms = {arm: evaluate(detections, test.frames) for arm, detections in found.items()}
-    chosen, *others = arms
-    ours = resampled_map50(found[chosen], test.frames) if others else 0
+        found = {arm: find_all(detectors[arm], test) for arm in others}
+    arms = {chosen: assessment.results} | {arm: evaluate(found[arm], test.frames) for arm in others}
+    ours = resampled_map50(assessment.found, test.frames) if others else 0
     gains = {
         arm: {
             "map50": arms[chosen]["map50"] - arms[arm]["map50"],

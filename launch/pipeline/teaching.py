@@ -17,11 +17,12 @@ from ...detection_bridge.self_training.photo_copies import write_backdrops
 from ...detection_bridge.self_training.proposals import Proposals, stored_proposals
 from ...detection_bridge.self_training.pseudo_labels import Thresholds, filter_pseudo_labels
 from ...detection_bridge.self_training.site import find_zoom, likely_elevation
-from ...detection_bridge.self_training.teacher import PART_PX, SURVEY_PX, Teacher
+from ...detection_bridge.self_training.teacher import LARGEST_ZOOM, PART_PX, SURVEY_PX, Teacher
 from ..recipes import may_download
 from ..runtime import configure_jax
 from .stages import Stages
 
+_FEW = 12  # photos
 log = logging.getLogger(__name__)
 
 
@@ -60,8 +61,13 @@ def teach(stages: Stages, labeller: Labeller, weights: Path, folder: Path) -> Ta
 
     def find(out: Path) -> dict[str, Proposals]:
         teacher.learn([(teacher.examples(survey), 4)], settings.steps, settings.learning_rate)
-        known = round(PART_PX / labeller.assumed.scale, 2)
-        teacher.zoom = known if labeller.scale_known else find_zoom(teacher.look_at, photos, PART_PX)
+        scale = labeller.assumed.scale
+        if not labeller.scale_known:  # a rough zoom, at which a few photos give the scale
+            teacher.zoom, few = find_zoom(teacher.look_at, photos, np.sqrt(np.prod(SURVEY_PX))), photos.spread(_FEW)
+            found = {frame.name: proposals for frame, proposals in zip(few, teacher.propose(few), strict=True)}
+            camera = labeller.label(found, thresholds(stages, settings.thresholds[0])).site.camera
+            scale = camera.scale if camera.boxes else PART_PX / teacher.zoom
+        teacher.zoom = round(min(PART_PX / scale, LARGEST_ZOOM), 2)
         return _proposals(stages, labeller, teacher, settings.thresholds[0], out)
 
     shared = settings.to_dict() | {"weights": folders.file_digest(weights)}, config.pseudo_labels.to_dict()

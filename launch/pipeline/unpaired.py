@@ -47,7 +47,8 @@ def unpaired_chain(stages: Stages, workdir: Path) -> tuple[Trained, Taught | Non
         sources = _sources(stages, prepared.photos, renders, folder)
         if is_last:
             translator = stages.translator(renders, prepared.photos, folder)
-            sources["translated"] = [Source(stages.translate(translator, renders, folder / "translated"))]
+            some = renders.thinned(config.translated_images or len(renders.frames))
+            sources["translated"] = [Source(stages.translate(translator, some, folder / "translated"))]
         changes: dict[str, Any] = {} if is_last else {"updates": config.early_updates}
         changes["jitter"] = prepared.site.camera.whole_spread if stages.inputs.cad else 1.0
         if rounds and folders.read_json(rounds[0] / "results.json")["started_from"] == "scratch":
@@ -88,6 +89,8 @@ def matched_renders(stages: Stages, prepared: Prepared, out: Path, number: int, 
         *part_px, *elevation
     )
     options = {"real": prepared.backdrops.root, "part_px": part_px, "elevation": elevation}
+    more = min(max(len(stages.inputs.parts) / stages.config.classes_per_count, 1), 4)
+    changes["count"] = round(more * stages.config.render.count)
     return stages.render(out, what, number, arrangement=site.arrangement, **options, **changes)
 
 

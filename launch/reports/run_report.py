@@ -15,6 +15,7 @@ from ...data.sample import Sample
 from ...detection_bridge.confidence import CONFIDENCE
 from ...detection_bridge.yolo.process import open_detector
 from ...translation.journal import read_metrics
+from .evaluation_report import Assessment, section_values
 from .pages import chart_uri, cwssim_chart, data_uri, new_chart, write_page
 
 _COLUMNS = 5
@@ -29,7 +30,7 @@ _WORDS = {
 }
 
 
-def write_report(workdir: Path, results: Mapping[str, Any], photos: Dataset) -> None:
+def write_report(workdir: Path, results: Mapping[str, Any], photos: Dataset, assessment: Assessment | None) -> None:
     classes = results["classes"]
     folders = {name: workdir / path for name, path in results["folders"].items()}
     renders = {frame.name: frame for frame in read_dataset(folders["renders"]).frames}
@@ -67,8 +68,10 @@ def write_report(workdir: Path, results: Mapping[str, Any], photos: Dataset) -> 
             for name, reason in list(reasons.items())[:_REJECTED]
         ],
     }
-    write_page(workdir / "report.html", "run.html", **figures, **pictures)
-    write_page(workdir / "report-without-photos.html", "run.html", **figures, **dict.fromkeys(pictures, ()))
+    for name, shown in (("report.html", True), ("report-without-photos.html", False)):
+        sections = section_values(assessment, shown) if assessment else None
+        images = pictures if shown else dict.fromkeys(pictures, ())
+        write_page(workdir / name, "run.html", evaluation=sections, **figures, **images)
 
 
 def _detections(model: Path, photos: Dataset) -> list[tuple[str, Sample]]:

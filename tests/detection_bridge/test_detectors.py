@@ -4,8 +4,10 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from cad2real.configs.detectors import DETECTORS
+from cad2real.data.dataset import Sample, write_classes, write_sample
 from cad2real.detection_bridge import detect
 from cad2real.launch import detector_options, load_config
 
@@ -44,3 +46,18 @@ def test_ultralytics_trains_with_the_configs_settings_and_length(renders, tmp_pa
         wanted["momentum"],
         wanted["weight_decay"],
     )
+
+
+def test_the_detector_learns_to_find_and_name_parts(tmp_path):
+    rng = np.random.default_rng(0)
+    for split, count in (("train", 60), ("test", 8)):
+        for number in range(count):
+            image, corner, kind = np.zeros((64, 64, 3), np.uint8), rng.integers(0, 36, 2), number % 2
+            left, top, right, bottom = box = np.append(corner, corner + rng.integers(20, 28, 2))
+            image[top:bottom, left:right, kind] = 255
+            write_sample(tmp_path / split, str(number), Sample(image, box[None] * 1.0, ("ab"[kind],)), "ab")
+        write_classes(tmp_path / split, "ab")
+    small = {"detector.weights": "none", "detector.updates": 100, "detector.train.imgsz": 64}
+    options = detector_options(load_config("default", small | {"detector.train.warmup_epochs": 0.2}))
+    results = detect([tmp_path / "train"], tmp_path / "work", test=tmp_path / "test", **options)
+    assert results["arms"]["detector"]["map50"] > 0.7

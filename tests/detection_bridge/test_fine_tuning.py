@@ -80,3 +80,29 @@ def test_a_detector_that_the_user_put_there_is_kept_and_our_own_earlier_one_is_n
     put_detector(second, out)
     assert sorted(file.read_text() for file in tmp_path.glob("*.pt")) == ["the user's", "training-2"]
     assert out.read_text() == "training-2"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"model": "yolov8s.pt"}, "such as yolov8s.yaml"),
+        ({"model": "yolov8n-obb.yaml"}, "ends in OBB"),
+        ({"model": "yolov8n-seg.yaml"}, "ends in Segment"),
+        ({"model": "yolov8n.yaml", "device": 99}, "device is 99"),
+    ],
+)
+def test_what_cannot_be_trained_is_refused_before_training(network, settings, message):
+    from cad2real.detection_bridge.yolo.trainer import check
+
+    with pytest.raises(InputError, match=message):
+        check(settings)
+
+
+def test_a_gpu_that_is_counted_but_unusable_is_not_used_and_the_users_device_stands(network, monkeypatch):
+    from cad2real.detection_bridge.yolo.trainer import _gpus
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert _gpus({}) == []
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert [_gpus({"device": device}) for device in (None, "cpu", 1, "cuda:0")] == [["0", "1"], [], ["1"], ["0"]]

@@ -13,13 +13,13 @@ import pytest
 from cad2real.data import read_dataset, render
 from cad2real.data.folders import file_digest
 from cad2real.detection_bridge import detect, watch
-from cad2real.launch import run
+from cad2real.launch import load_config, run
 from cad2real.launch.cli.entry import main
 
 torch = pytest.importorskip("torch")
 CLASSES = ["001", "<b>größe 'x'", "no"]
 RUN = """
-from cad2real.launch import run
+from cad2real.launch import load_config, run
 from ml_collections import ConfigDict
 job = {!r}
 run(**job | dict(config=ConfigDict(job["config"])))
@@ -40,7 +40,7 @@ def digests(*folders):
 
 
 @pytest.fixture(scope="module")
-def job(cad, photos, tiny, tmp_path_factory):
+def job(cad, photos, tiny, tiny_dinov2, tmp_path_factory):
     root = tmp_path_factory.mktemp("Bob's job")
     (root / "cad").mkdir()
     for name, file in zip(CLASSES, sorted(cad.iterdir()), strict=True):
@@ -49,9 +49,10 @@ def job(cad, photos, tiny, tmp_path_factory):
     (root / "photos/torn.jpg").write_bytes(b"\xff\xd8")
     render(root / "cad", root / "test", count=8, size=64, part_px=(20, 30), seed=5)
     given = {"cad": root / "cad", "real": root / "photos", "test": root / "test"}
-    before, arguments = digests(*given.values()), given | {"workdir": root / "work", "config": tiny()}
+    config = tiny(teacher__weights=str(tiny_dinov2))
+    before, arguments = digests(*given.values()), given | {"workdir": root / "work", "config": config}
     (root / "sitecustomize.py").write_text(WATCH_THE_NETWORK)
-    job = {name: str(value) for name, value in arguments.items()} | {"config": tiny().to_dict()}
+    job = {name: str(value) for name, value in arguments.items()} | {"config": config.to_dict()}
     environment = os.environ | {"PYTHONPATH": str(root)}
     subprocess.run([sys.executable, "-P", "-c", RUN.format(job)], env=environment, check=True)
     results = json.loads((root / "work/results.json").read_text())
@@ -60,10 +61,14 @@ def job(cad, photos, tiny, tmp_path_factory):
 
 def test_results_compare_the_detector_with_one_trained_on_renders_alone(job):
     assert (job.results["chosen"], list(job.results["arms"])) == ("default", ["default", "randomized", "untranslated"])
-    assert all(len(gain["interval"]) == 2 for gain in job.results["gains"].values())
+    arms, gains = job.results["arms"], job.results["gains"]
+    assert {arm: gain["map50"] for arm, gain in gains.items()} == {
+        arm: arms["default"]["map50"] - arms[arm]["map50"] for arm in ("randomized", "untranslated")
+    }
+    assert "The teacher, which labelled your photos, scores" in (job.work / "report.html").read_text()
     assert "training on translations" in (job.work / "report.html").read_text()
     assert sorted(job.results["arms"]["randomized"]["per_class"]) == CLASSES
-    assert {"render", "train", "translate", "detect"} <= job.results["seconds"].keys()
+    assert {"render", "teach", "train", "translate", "detect"} <= job.results["seconds"].keys()
 
 
 def test_no_process_opens_a_connection(job):
@@ -79,6 +84,12 @@ def test_the_report_is_one_file_in_which_names_stay_text(job):
     page = (job.work / "report.html").read_text()
     assert {address[:11] for address in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:image/"}
     assert ("&lt;b&gt;größe" in page, "<b>größe" in page, "torn.jpg" in page) == (True, False, True)
+
+
+def test_the_report_says_that_it_holds_photos_and_its_twin_holds_none(job):
+    with_photos, without = ((job.work / f"report{tag}.html").read_text() for tag in ("", "-without-photos"))
+    assert ("contains some of your photos" in with_photos, "data:image/jpeg" in with_photos) == (True, True)
+    assert ("Label gate" in without, "data:image/jpeg" in without) == (True, False)
 
 
 def test_the_detector_has_the_class_names_and_the_frames_size_and_no_path(job):
@@ -163,12 +174,12 @@ def test_plain_yolo_trains_on_the_moved_dataset(job, tmp_path):
     assert (tmp_path / "train/weights/last.pt").exists()
 
 
-def test_a_change_redoes_only_what_depends_on_it(job, tiny, tmp_path):
+def test_a_change_redoes_only_what_depends_on_it(job, tmp_path):
     work = shutil.copytree(job.work, tmp_path / "work")
     arguments = job.arguments | {"workdir": work}
 
     def written():
-        files = [*work.glob("round-*/*/.cad2real.json"), *work.rglob("state.pt"), *work.rglob("metrics.jsonl")]
+        files = [*work.glob("*/*/.cad2real.json"), *work.rglob("state.pt"), *work.rglob("metrics.jsonl")]
         return {
             (path, path.stat().st_mtime_ns)
             for path in [*files, work / "report.html"]
@@ -177,7 +188,7 @@ def test_a_change_redoes_only_what_depends_on_it(job, tiny, tmp_path):
 
     before = written()
     assert (run(**arguments), written()) == (job.results, before)
-    run(**arguments | {"test": None, "config": tiny(detector__updates=3)})
+    run(**arguments | {"test": None, "config": load_config(arguments["config"], {"detector.updates": 3})})
     changed = {"/".join(path.relative_to(work).parts[:2]) for path, _ in written() - before}
     assert changed == {"report.html", "round-2/detector-default"}
     assert len(list(work.glob("round-2/detector-default/training-*"))) == 2

@@ -38,7 +38,7 @@ def test_fields_that_a_config_leaves_out_take_their_methods_defaults():
 
 def test_a_config_may_give_some_of_ultralytics_settings_or_none():
     some, none = (load_config(ConfigDict({"detector": d})).detector for d in ({"train": {"lr0": 0.1}}, {"updates": 9}))
-    assert (some.train.lr0, some.train.imgsz, "optimizer" in some.train, some.mirror) == (0.1, 384, False, False)
+    assert (some.train.lr0, some.train.imgsz, "optimizer" in some.train, some.mirror) == (0.1, 320, False, False)
     assert (none.train.optimizer, none.mirror) == ("Muon", True)
 
 

@@ -26,12 +26,22 @@ def test_a_study_is_split_resumed_and_reported_with_equal_updates(cad, renders, 
     assert "&lt;real&gt;" in (tmp_path / "report.html").read_text()
 
 
-def test_a_whole_run_is_shown_only_as_many_labels_as_it_may_have(cad, renders, photos, tiny, tmp_path):
+def test_a_whole_run_is_shown_only_its_labels_and_with_no_teacher_to_be_had_takes_another_round(
+    cad, renders, photos, tiny, tmp_path
+):
     pytest.importorskip("ultralytics")
-    config = with_study(tiny(rounds=1, steps=2), seeds=(0,), arms={}, translators={}, runs={"few": 2}, chosen="few")
+    config = with_study(
+        tiny(rounds=1, steps=2, teacher__weights="facebook/dinov2-small"),
+        seeds=(0,),
+        arms={},
+        translators={},
+        runs={"few": 2},
+        chosen="few",
+    )
     results = study(config, cad=cad, real=renders, test=photos.parent, workdir=tmp_path)
     shown = read_dataset(tmp_path / "seed-0/runs-few/round-1/photos").frames
     assert (list(results["arms"]), len(shown), sum(frame.labelled for frame in shown)) == (["few"], 6, 2)
+    assert "no pretrained teacher" in (tmp_path / "seed-0/runs-few/report.html").read_text()
 
 
 def test_an_arm_that_wants_more_photos_than_there_are_is_refused_before_any_work(cad, renders, photos, tmp_path):
