@@ -88,7 +88,7 @@ def get_config() -> ConfigDict:
         "student": 0.5,  # the threshold once the detector takes part, as a share of a class's reference score
         "least": 0.3,  # the objectness under which nothing is a pseudo-label
         "ignored": 2.0,  # for each pseudo-label, how many of the next best proposals are ignore regions
-        "named": 0.7,  # a part whose likeliest class has a lower probability is an ignore region too
+        "named": 0.7,  # a part whose class is less likely than this, and than is usual for the class, is ignored too
         "photos": 300,  # the most that the detector labels
     }
 

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from .arrangement import UNKNOWN, Arrangement
 from .bodies import Body
 from .camera import Camera
 
@@ -53,11 +52,15 @@ class _Heap:
 
 
 def lay_out(
-    rng: np.random.Generator, bodies: list[Body], camera: Camera, arrangement: Arrangement = UNKNOWN
+    rng: np.random.Generator,
+    bodies: list[Body],
+    camera: Camera,
+    heaped: bool = True,
+    aligned: tuple[float, float] = (0, 0),
 ) -> list[Placed]:
-    """Scatters the bodies over the view, some of them in heaps. One that finds no place to rest is left out."""
+    """Scatters the bodies over the view, in heaps or apart. One that finds no place to rest is left out."""
     heap = _Heap(camera, margin=max(body.diameter for body in bodies))
-    huddle = rng.choice([0.1, 0.25, 0.6]) * (rng.random() < arrangement.heaped)
+    huddle = rng.choice([0.1, 0.25, 0.6]) * heaped
     placed: list[Placed] = []
     for body in bodies:
         for _ in range(3 if huddle else 8):
@@ -65,7 +68,7 @@ def lay_out(
             if placed and rng.random() < huddle:
                 other = placed[rng.integers(len(placed))]
                 spot[:2] = other.position[:2] + rng.normal(0, 0.35 * (body.diameter + other.body.diameter), 2)
-            pose = _random_pose(rng, body, arrangement.aligned)
+            pose = _random_pose(rng, body, aligned)
             if not huddle and heap.under(1.15 * pose.apply(body.points[::4]) + spot).any():
                 continue
             if settled := _settle(body, pose, spot, heap):

@@ -41,7 +41,9 @@ class Renderer:
     def render(self, index: int) -> Sample:
         """The image depends on the seed and `index` alone, however the work is shared out."""
         rng, part_px, camera = self._view(index)
-        scene = Scene(lay_out(rng, self._choose_bodies(rng, part_px), camera, self.arrangement), camera)
+        heaped = rng.random() < self.arrangement.heaped
+        bodies = self._choose_bodies(rng, part_px, heaped)
+        scene = Scene(lay_out(rng, bodies, camera, heaped, self.arrangement.aligned), camera)
         if not self.randomized:
             return plain_sample(scene)
         surface = scene.visible()
@@ -63,11 +65,12 @@ class Renderer:
         part_px = float(np.exp(rng.uniform(*np.log(self.part_px))))
         return rng, part_px, random_camera(rng, self.size, part_px, self.elevation)
 
-    def _choose_bodies(self, rng: np.random.Generator, part_px: float) -> list[Body]:
+    def _choose_bodies(self, rng: np.random.Generator, part_px: float, heaped: bool) -> list[Body]:
         classes = list(self.parts.values())
         footprint = part_px**2 * np.mean([typical_diameter(variants) ** 2 for variants in classes])
         room = np.prod(self.size) * min(0.8 / footprint, _MAX_PARTS / 256**2)
-        count = int(np.clip(np.ceil(room * rng.uniform(0.25, 1)), 1, 400))
+        # Parts that lie apart hide nothing, so the more of them there are, the more each image teaches.
+        count = int(np.clip(np.ceil(room * (rng.uniform(0.25, 1) if heaped else rng.uniform(0.6, 1.6))), 1, 400))
         bodies = [
             group[rng.integers(len(group))] for group in (classes[i] for i in rng.integers(len(classes), size=count))
         ]

@@ -30,6 +30,7 @@ TILTS = np.linspace(15, 90, 6)  # degrees above the floor
 _POSES = 400
 _OUTLIER = 0.02  # the density of boxes that fit no part
 _OCCLUDED = 0.15  # the density of boxes that are shorter than their part, as something hides the rest
+_BOX_ERROR = 0.06  # of the logarithm of a box's length
 _EDGE_PX = 2
 _PLACE_SPREADS = (0.46, 0.35, 0.22)  # of `Placed.places`, over a frame of 4 by 3
 _PARAMETER_COST = 2.0  # in log-likelihood: twice Akaike's, so that each further parameter must earn its place
@@ -64,8 +65,9 @@ class CameraFit(NamedTuple):
 
     @property
     def whole_spread(self) -> float:
-        """Over the photos and over the frame."""
-        return float(np.linalg.norm([self.spread, *np.multiply(self.trend, _PLACE_SPREADS)]))
+        """Of the true scale, over the photos and over the frame. The part of `spread` that is the boxes' error is out."""
+        variance = self.spread**2 + np.square(np.multiply(self.trend, _PLACE_SPREADS)).sum()
+        return float(np.sqrt(max(variance - _BOX_ERROR**2, variance / 4) if self.boxes else variance))
 
 
 class BoxModel:

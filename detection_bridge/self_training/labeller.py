@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from ...data.dataset import Dataset
 from ...data.frames import Frame
 from ...data.rendering.bodies import Body
 from .camera import BoxModel, CameraFit
 from .proposals import Proposals
-from .pseudo_labels import PseudoLabels, Thresholds, filter_pseudo_labels
+from .pseudo_labels import PseudoLabels, Thresholds, filter_pseudo_labels, naming_thresholds
 from .site import Site, measure_site, named
 
 
@@ -55,8 +57,10 @@ class Labeller:
         found = {
             name: labelling.labels[name] for name in labelling.proposals if len(labelling.labels[name].parts.boxes)
         }
+        classes = np.vstack([np.zeros((0, len(self.photos.classes))), *(p.parts.classes for p in found.values())])
+        least = naming_thresholds(classes, least_probability)
         frames = (
-            found[frame.name].on(frame, self.photos.classes, least_probability) if frame.name in found else frame
+            found[frame.name].on(frame, self.photos.classes, least) if frame.name in found else frame
             for frame in self.photos.frames
         )
         return replace(self.photos, frames=tuple(frames))

@@ -39,13 +39,15 @@ def joined(proposals: Sequence[Proposals]) -> Proposals:
     return Proposals(*map(np.concatenate, zip(*proposals, strict=True)))
 
 
-def fused(views: Sequence[Proposals]) -> Proposals:
+def fused(views: Sequence[Proposals], say: Sequence[float] = ()) -> Proposals:
     """Non-maximum suppression with no class, over one or more views of an image, in which the suppressed boxes vote.
 
-    A part's objectness is its mean over the views, so one that a view misses loses that view's share.
+    A part's objectness is its mean over the views, so one that a view misses loses that view's share. `say` has
+    each view's weight in the vote on the class, if they differ.
     """
     every = joined(views)
     view_of = np.repeat(np.arange(len(views)), [len(view.boxes) for view in views])
+    says = np.array(say or [1] * len(views))[view_of]
     free, rows = np.ones(len(view_of), bool), [every.select(np.arange(0))]
     while free.any() and len(rows) <= MOST_PROPOSALS:
         first = np.argmax(np.where(free, every.objectness, -1))
@@ -56,7 +58,8 @@ def fused(views: Sequence[Proposals]) -> Proposals:
         in_views = np.zeros(len(views))
         np.maximum.at(in_views, view_of[same], every.objectness[same])
         weights = voters.objectness[None] + 1e-9
-        box, classes = weights**2 @ voters.boxes / (weights**2).sum(), weights @ voters.classes / weights.sum()
+        votes = weights * says[iou > _VOTE_IOU]
+        box, classes = weights**2 @ voters.boxes / (weights**2).sum(), votes @ voters.classes / votes.sum()
         rows.append(Proposals(box, in_views.mean(keepdims=True), classes))
     merged = joined(rows)
     return merged.select(np.argsort(-merged.objectness, kind="stable"))

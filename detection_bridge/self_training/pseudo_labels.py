@@ -12,6 +12,7 @@ from .proposals import Proposals, joined
 
 _TOP_PHOTOS = 0.15  # the share of the photos whose best proposals set the reference scores
 _WEAKEST_CLASS = 0.75  # of the reference of all classes together
+_UNNAMED, _EVEN_ODDS = 0.25, 0.45
 _INSIDE = 0.8  # of a box's area
 
 
@@ -33,12 +34,23 @@ class PseudoLabels(NamedTuple):
         one_hot = (np.array(frame.names, str)[:, None] == np.array(classes)).astype(float)
         return cls(Proposals(frame.boxes, np.ones(len(one_hot)), one_hot), frame.ignored)
 
-    def on(self, frame: Frame, classes: Sequence[str], named: float) -> Frame:
-        """The frame with these labels. A part whose likeliest class has a probability under `named` is ignored."""
-        known = self.parts.classes.max(axis=1) >= named
+    def on(self, frame: Frame, classes: Sequence[str], least: np.ndarray) -> Frame:
+        """The frame with these labels. A part whose likeliest class has under that class's `least` is ignored."""
+        known = self.parts.classes.max(axis=1) >= least[self.parts.classes.argmax(axis=1)]
         names = tuple(classes[index] for index in self.parts.classes[known].argmax(axis=1))
         boxes, ignored = self.parts.boxes[known], np.vstack([self.ignored, self.parts.boxes[~known]])
         return replace(frame, labelled=True, boxes=boxes.round(1), names=names, ignored=ignored.round(1))
+
+
+def naming_thresholds(classes: np.ndarray, named: float) -> np.ndarray:
+    """For each class, the probability at which a part gets its name. `classes` has the probabilities of all parts.
+
+    It is `named`, or as much lower as keeps most of the class's parts, down to about even odds. A class that lies between
+    two others is never certain, and with no labels of its own it would be swallowed by them.
+    """
+    likeliest, names = classes.max(axis=1), classes.argmax(axis=1)
+    usual = [np.quantile(likeliest[names == k], _UNNAMED) if k in names else 1 for k in range(classes.shape[1])]
+    return np.clip(usual, _EVEN_ODDS, 1).clip(max=named)
 
 
 def reference_scores(proposals: Sequence[Proposals]) -> np.ndarray:

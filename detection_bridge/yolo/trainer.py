@@ -226,7 +226,7 @@ def check(settings: dict[str, Any]) -> None:
 
 
 def _gpus(settings: dict[str, Any]) -> list[str]:
-    """The ones that the user names, or else all. A GPU that the driver counts may still be one that PyTorch cannot use."""
+    """The ones that the user names, or else all. The driver may count a GPU that PyTorch cannot use."""
     usable = list(map(str, range(torch.cuda.device_count() if torch.cuda.is_available() else 0)))
     if (given := settings.get("device")) in (None, "", "cuda"):
         return usable

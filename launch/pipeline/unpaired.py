@@ -50,7 +50,7 @@ def unpaired_chain(stages: Stages, workdir: Path) -> tuple[Trained, Taught | Non
             some = renders.thinned(config.translated_images or len(renders.frames))
             sources["translated"] = [Source(stages.translate(translator, some, folder / "translated"))]
         changes: dict[str, Any] = {} if is_last else {"updates": config.early_updates}
-        changes["jitter"] = prepared.site.camera.whole_spread if stages.inputs.cad else 1.0
+        changes["jitter"] = 0.7 * prepared.site.camera.whole_spread if stages.inputs.cad else 1.0
         if rounds and folders.read_json(rounds[0] / "results.json")["started_from"] == "scratch":
             changes["fine_tuning"] = 1.0
         detectors = train_arms(
@@ -116,7 +116,7 @@ def _sources(stages: Stages, photos: Dataset, renders: Dataset, folder: Path) ->
 def _joint_proposals(
     stages: Stages, labeller: Labeller, labelling: Labelling, taught: Taught | None, trained: Path, out: Path
 ) -> dict[str, Proposals]:
-    """The detector's proposals at a few zooms, with the teacher's as one more view."""
+    """The detector's proposals at a few zooms, with the teacher's as one more view that has half the say on classes."""
     photos, camera = labeller.photos.unlabelled().thinned(stages.config.pseudo_labels.photos), labelling.site.camera
     teachers: Mapping[str, Proposals] = taught.proposals if taught else {}
 
@@ -130,7 +130,8 @@ def _joint_proposals(
                 )
             for frame in photos.frames:
                 views = student_views(detector, frame.load(), photos.classes, zoom, camera.whole_spread)
-                found[frame.name] = fused([*views, *([teachers[frame.name]] if frame.name in teachers else [])])
+                others = [teachers[frame.name]] if frame.name in teachers else []
+                found[frame.name] = fused([*views, *others], say=[1] * len(views) + [len(views)] * len(others))
         return found
 
     with stages.making(out, "prelabel", "Labelling the photos again, with the detector"):

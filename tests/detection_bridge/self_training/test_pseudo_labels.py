@@ -4,7 +4,12 @@ from cad2real.data import read_dataset
 from cad2real.detection_bridge.evaluation import Detections
 from cad2real.detection_bridge.self_training.agreement import agreement
 from cad2real.detection_bridge.self_training.proposals import Proposals, fused, stored_proposals
-from cad2real.detection_bridge.self_training.pseudo_labels import PseudoLabels, Thresholds, filter_pseudo_labels
+from cad2real.detection_bridge.self_training.pseudo_labels import (
+    PseudoLabels,
+    Thresholds,
+    filter_pseudo_labels,
+    naming_thresholds,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -55,8 +60,13 @@ def test_no_box_is_both_a_label_and_ignored_and_no_label_is_under_the_least(phot
 
 def test_a_part_of_doubtful_class_becomes_an_ignore_region(photos):
     parts = photo((0.9, 0), (0.9, 0))._replace(classes=np.array([[0.1, 0.9, 0], [0.5, 0.5, 0]]))
-    frame = PseudoLabels(parts, np.zeros((0, 4))).on(read_dataset(photos).frames[0], "abc", named=0.7)
+    frame = PseudoLabels(parts, np.zeros((0, 4))).on(read_dataset(photos).frames[0], "abc", np.full(3, 0.7))
     assert (frame.labelled, frame.names, frame.ignored.tolist()) == (True, ("b",), [[20, 20, 30, 30]])
+
+
+def test_a_class_that_is_never_certain_still_gets_labels_unless_it_is_under_even_odds():
+    classes = np.repeat([[0.9, 0.1, 0], [0.2, 0.6, 0.2], [0.3, 0.3, 0.4]], 4, axis=0)
+    assert naming_thresholds(classes, 0.7).tolist() == [0.7, 0.6, 0.45]
 
 
 def test_views_that_name_a_part_differently_still_find_it_and_a_view_that_misses_it_counts():
