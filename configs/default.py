@@ -44,7 +44,7 @@ def get_config() -> ConfigDict:
     config.detector = {
         "weights": "pretrained",  # or "none", or a file
         "fine_tuning": 0.25,  # the share of the rate that Muon gives the weights that it starts from
-        "updates": 1400,  # of the last round; if 0, one of the next two gives the length
+        "updates": 1300,  # of the last round; if 0, one of the next two gives the length
         "epochs": 0,
         "updates_per_class": 0,
         "mirror": True,  # `run` sets `fliplr` to 0.5, if each part is its own mirror image

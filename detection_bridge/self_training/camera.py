@@ -65,7 +65,7 @@ class CameraFit(NamedTuple):
 
     @property
     def whole_spread(self) -> float:
-        """Of the true scale, over the photos and over the frame. The part of `spread` that is the boxes' error is out."""
+        """Of the true scale, over the photos and over the frame, without what the boxes' own error adds."""
         variance = self.spread**2 + np.square(np.multiply(self.trend, _PLACE_SPREADS)).sum()
         return float(np.sqrt(max(variance - _BOX_ERROR**2, variance / 4) if self.boxes else variance))
 

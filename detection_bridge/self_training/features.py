@@ -97,7 +97,7 @@ def batches(sets: Sequence[tuple[Sequence[Example], int]], seed: int) -> Iterato
     rng = np.random.default_rng(seed)
     while True:
         windows = [_window(rng, group[i]) for group, count in sets for i in rng.integers(len(group), size=count)]
-        features, *targets = map(np.stack, zip(*windows, strict=True))
+        features, *targets = (np.stack(arrays) for arrays in zip(*windows, strict=True))
         yield features, Targets(*targets)
 
 

@@ -97,7 +97,8 @@ def _step() -> Any:
         kept = jax.random.bernoulli(key, 1 - _DROPOUT, (len(features), 1, 1, features.shape[-1]))
         x, head = jnp.where(kept, features.astype(jnp.float32) / (1 - _DROPOUT), 0), Head(targets.classes.shape[-1])
         gradients = jax.grad(lambda params: head_loss(head.apply(params, x), targets))(params)  # type: ignore[arg-type]
-        updates, state = _optimiser(rate).update(gradients, state, params)
+        with jax.numpy_dtype_promotion("standard"):  # Optax mixes its integer count with floats
+            updates, state = _optimiser(rate).update(gradients, state, params)
         return optax.apply_updates(params, updates), state
 
     return tuned_jit(step)

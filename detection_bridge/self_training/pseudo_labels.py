@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from ...data.frames import Frame
 from ...data.sample import box_areas, box_overlaps
@@ -13,11 +14,13 @@ from .proposals import Proposals, joined
 _TOP_PHOTOS = 0.15  # the share of the photos whose best proposals set the reference scores
 _WEAKEST_CLASS = 0.75  # of the reference of all classes together
 _UNNAMED, _EVEN_ODDS = 0.25, 0.45
+_BIN = 0.025  # of a reference score
+_DEEP, _SLOPE = 0.55, 0.2  # a valley's height, of the peak above it; how far towards that peak the threshold lies
 _INSIDE = 0.8  # of a box's area
 
 
 class Thresholds(NamedTuple):
-    label: float  # of a class's reference score: a proposal above it is a pseudo-label
+    label: float  # of a class's reference score: a proposal above it is a pseudo-label, as is one above a `valley`
     ignored: float  # for each pseudo-label, how many of the next best proposals are ignore regions
     least: float  # the objectness under which nothing is a pseudo-label
 
@@ -45,8 +48,8 @@ class PseudoLabels(NamedTuple):
 def naming_thresholds(classes: np.ndarray, named: float) -> np.ndarray:
     """For each class, the probability at which a part gets its name. `classes` has the probabilities of all parts.
 
-    It is `named`, or as much lower as keeps most of the class's parts, down to about even odds. A class that lies between
-    two others is never certain, and with no labels of its own it would be swallowed by them.
+    It is `named`, or as much lower as keeps most of the class's parts, down to about even odds. A class
+    between two others is never certain, and with no labels of its own it would be swallowed by them.
     """
     likeliest, names = classes.max(axis=1), classes.argmax(axis=1)
     usual = [np.quantile(likeliest[names == k], _UNNAMED) if k in names else 1 for k in range(classes.shape[1])]
@@ -66,6 +69,16 @@ def reference_scores(proposals: Sequence[Proposals]) -> np.ndarray:
     return np.maximum(np.quantile(best, 1 - _TOP_PHOTOS, axis=0), _WEAKEST_CLASS * of_all)
 
 
+def valley(scores: np.ndarray) -> float:
+    """Where the scores' histogram has two modes, parts and clutter, a threshold just above the gap. Else infinity."""
+    counts = gaussian_filter1d(np.bincount((scores / _BIN).astype(int), minlength=2).astype(float), 2.5, mode="nearest")
+    peaks = np.maximum.accumulate(counts[::-1])[::-1]
+    ratios = (counts + 0.5) / (peaks + 0.5)  # the half keeps a few stray scores from making a mode
+    ratios[: np.argmax(np.diff(counts) < 0)] = 1  # below the lowest mode there is no gap
+    lowest = len(ratios) - 1 - ratios[::-1].argmin()
+    return _BIN * (lowest + _SLOPE * counts[lowest:].argmax()) if ratios[lowest] < _DEEP else np.inf
+
+
 def filter_pseudo_labels(proposals: Sequence[Proposals], thresholds: Thresholds) -> list[PseudoLabels]:
     """The number of ignore regions follows that of the pseudo-labels. So among many parts the faint ones are ignored,
     and among few parts in much clutter the clutter is background. A photo's best proposal of a class never is.
@@ -75,16 +88,15 @@ def filter_pseudo_labels(proposals: Sequence[Proposals], thresholds: Thresholds)
     proposals = [photo.select(~_repeats(photo)) for photo in proposals]
     references = reference_scores(proposals)
     relative = [photo.objectness / references[photo.classes.argmax(axis=1)].clip(1e-6) for photo in proposals]
-    chosen = [
-        (r >= thresholds.label) & (p.objectness >= thresholds.least) for r, p in zip(relative, proposals, strict=True)
-    ]
+    share = min(thresholds.label, valley(np.concatenate(relative)))
+    chosen = [(r >= share) & (p.objectness >= thresholds.least) for r, p in zip(relative, proposals, strict=True)]
     others = np.sort(np.concatenate(relative)[~np.concatenate(chosen)])[::-1]
     count = round(thresholds.ignored * (len(joined(proposals).boxes) - len(others)))
-    faintest = thresholds.label / 6
+    faintest = share / 6
     floor = max(others[count] if count < len(others) else 0, faintest)
     return [
-        PseudoLabels(photo.select(labels), photo.boxes[~labels & (share > np.where(_leading(photo), faintest, floor))])
-        for photo, labels, share in zip(proposals, chosen, relative, strict=True)
+        PseudoLabels(photo.select(labels), photo.boxes[~labels & (scores > np.where(_leading(photo), faintest, floor))])
+        for photo, labels, scores in zip(proposals, chosen, relative, strict=True)
     ]
 
 

@@ -18,8 +18,8 @@ def load_resnet(network: torch.nn.Module, weights: Path) -> None:
     """Puts ImageNet's ResNet-18 in the first layer, adjusted to Ultralytics' inputs in [0, 1] and its batch norm."""
     backbone = network.get_submodule("model.0.m")
     try:
-        named = [(*name.split(".", 1), value) for name, value in safetensors.torch.load_file(weights).items()]
-        state = {f"{_STAGES[stage]}.{rest}": value for stage, rest, value in named if stage in _STAGES}
+        named = [(*name.partition("."), value) for name, value in safetensors.torch.load_file(weights).items()]
+        state = {f"{_STAGES[stage]}.{rest}": value for stage, _, rest, value in named if stage in _STAGES}
         state["0.weight"] /= torch.tensor(_DEVIATION)[:, None, None]
         state["1.running_mean"] += (state["0.weight"] * torch.tensor(_MEAN)[:, None, None]).sum((1, 2, 3))
         backbone.load_state_dict(state)

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import pickle
 import re
 import shutil
 import subprocess
@@ -32,6 +31,7 @@ from .fine_tuning import check_same_architecture, load_resnet, slowed
 from .ignore_regions import IgnoringLoss, add_ignore_regions
 from .muon import Muon
 from .process import UPDATES_PER_EPOCH
+from .safe_loading import read_checkpoint
 
 STATE, _EARLIER_STATE = "state.pt", "earlier-state.pt"
 _THREADS = torch.get_num_threads()
@@ -199,8 +199,8 @@ def _epochs_done(folder: Path) -> int:
     """A torn state gives way to the one before it."""
     while (folder / STATE).exists():
         try:
-            return torch.load(folder / STATE, map_location="cpu", weights_only=False)["epoch"] + 1
-        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
+            return read_checkpoint(folder / STATE)["epoch"] + 1
+        except InputError:
             (folder / STATE).replace(folder / "damaged-state.pt")
             if (folder / _EARLIER_STATE).exists():
                 (folder / _EARLIER_STATE).replace(folder / STATE)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import trimesh
@@ -16,15 +18,16 @@ ABOVE = CameraFit(50, 0.3, (90, 90))
 
 @pytest.fixture(scope="module")
 def parts():
-    """Three plates that differ in size alone."""
+    """Three plates that lie flat, and differ in size alone."""
     plate = trimesh.creation.box((2, 1, 0.1))
     body = make_body("", plate.vertices, plate.faces)
-    return {name: [body.scaled(size / body.diameter)] for name, size in SIZES.items()}
+    flat = replace(body, downs=np.array([[1.0, 0, 0]]), down_odds=np.ones(1))  # x is its thinnest axis
+    return {name: [flat.scaled(size / body.diameter)] for name, size in SIZES.items()}
 
 
 def seen(parts, part_px, aligned=(0, 0)):
     """The whole boxes in some renders, and their classes."""
-    named = {name: [body.__class__(**vars(body) | {"name": name})] for name, (body,) in parts.items()}
+    named = {name: [replace(body, name=name)] for name, (body,) in parts.items()}
     side = int(5 * part_px[1])
     renderer = Renderer(named, [], [], (side, side), False, part_px, (90, 90), 0, Arrangement(0, aligned))
     samples = [renderer.render(index) for index in range(12)]
@@ -43,9 +46,10 @@ def test_a_fixed_camera_is_measured_and_names_parts_by_size_though_their_look_mi
 
 
 def test_a_moving_camera_gets_a_wide_spread(parts):
-    placed, kinds = seen(parts, (25, 70))
-    camera = BoxModel(parts).fit(placed, np.eye(3)[kinds], ABOVE)
-    assert camera.spread >= 0.15
+    one = {"middle": parts["middle"]}
+    placed, kinds = seen(one, (40, 40))
+    moved = placed._replace(boxes=placed.boxes * np.random.default_rng(0).lognormal(0, 0.22, (len(kinds), 1)))
+    assert BoxModel(one).fit(moved, np.ones((len(kinds), 1)), ABOVE).spread == 0.22
 
 
 def test_parts_that_lie_across_the_frame_are_seen_to(parts):

@@ -9,6 +9,7 @@ from cad2real.detection_bridge.self_training.pseudo_labels import (
     Thresholds,
     filter_pseudo_labels,
     naming_thresholds,
+    valley,
 )
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,6 +31,13 @@ def test_faint_boxes_are_ignored_among_many_parts_and_background_among_few():
     faint = [(0.5 - 0.01 * i, 0) for i in range(10)]
     assert counts([photo(*[(0.9, 0)] * 10, *faint)] * 5) == {(10, 10)}
     assert counts([photo((0.9, 0), *faint)] * 5) == {(1, 2)}
+
+
+def test_the_threshold_falls_to_the_gap_between_parts_and_clutter_if_there_is_one():
+    rng = np.random.default_rng(0)
+    clutter = 0.1 + rng.exponential(0.1, 3000).clip(max=0.8)
+    assert 0.45 < valley(np.append(clutter, rng.normal(0.8, 0.1, 1000))) < 0.65
+    assert valley(clutter) == np.inf
 
 
 def test_a_weaker_class_is_labelled_and_one_that_no_photo_shows_is_not():
