@@ -6,11 +6,11 @@ from ml_collections import ConfigDict
 
 def get_config() -> ConfigDict:
     config = default.get_config()
-    config.render.update(count=600, size=128, part_px=(20.0, 56.0))
-    config.update(steps=200, checkpoint_every=100)
-    config.detector.update(weights="none", updates=300)
-    config.detector.train.update(imgsz=128, batch=12)
-    config.update(rounds=2, scored_images=0)
-    config.scout.updates = 500
+    config.render.update(count=500, size=160)
+    config.teacher.update(renders=150, steps=300, thresholds=(0.92, 0.75))
+    config.camera.part_px = 40.0
+    config.update(steps=500, translated_images=150, early_updates=250, scored_images=0)
+    config.detector.updates = 350
+    config.detector.train.update(imgsz=160, batch=8)
     config.arms.untranslated = ()
     return config

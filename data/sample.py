@@ -66,10 +66,6 @@ class Sample:
         mask = None if self.mask is None else self.mask[:, ::-1]
         return Sample(self.image[:, ::-1], boxes, self.names, mask, ignored)
 
-    def upside_down(self) -> "Sample":
-        boxes = np.tile(self.size, 2) - self.boxes[:, [2, 3, 0, 1]]
-        return Sample(self.image[::-1, ::-1], boxes, self.names, None if self.mask is None else self.mask[::-1, ::-1])
-
     def undistorted(self, matrix: np.ndarray, distortion: np.ndarray) -> "Sample":
         """As a lens without distortion would have seen it. The mask is dropped."""
         image = cv2.undistort(self.image, matrix, distortion)

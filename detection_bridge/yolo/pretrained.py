@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 def weights_key(choice: str) -> str:
     """Changes when the starting weights do."""
     if choice in ("none", *PUBLISHED):
-        return choice
+        return choice if choice == "none" else "coco"  # as format 1 names them
     if not Path(choice).is_file():
         raise InputError(f"detector.weights is {choice!r}, which is no file. Give pretrained, none or a .pt file.")
     return file_digest(Path(choice))

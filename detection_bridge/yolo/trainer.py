@@ -93,7 +93,7 @@ class Trainer(DetectionTrainer):
         resnet = unwrap_model(model).yaml["backbone"] == RESNET_LAYERS["backbone"]
         pretrained = {p for n, p in named if (n.startswith("model.0.") if resnet else ".cv3." not in n)}
         groups = super().build_optimizer(model, "AdamW", *args, **kwargs).param_groups
-        return Muon(slowed(groups, pretrained, options.fine_tuning))
+        return Muon(groups if options.fine_tuning == 1 else slowed(groups, pretrained, options.fine_tuning))
 
     def _model_train(self) -> None:
         """Ultralytics misses a frozen batch norm that is named by itself."""

@@ -79,7 +79,7 @@ def detect(
     side = round(statistics.median(max(frame.size) for frame in camera.frames))
     sizes = {tuple(sorted(frame.size, reverse=True)) for frame in camera.frames}
     viewing: dict[str, Any] = {"zoom": zoom or shrink, "frame_side": side, "white": camera.white}
-    viewing["frame_size"] = list(*sizes) if len(sizes) == 1 else None
+    frame_size = {"frame_size": list(*sizes) if len(sizes) == 1 else None}
     data_key = key_of([source.key for source in sources], settings["imgsz"], shrink, *filter(any, [shares]))
     model, start = workdir / "detector.pt", weights_key(weights)
 
@@ -95,9 +95,10 @@ def detect(
                 "warmup_epochs": settings.get("warmup_epochs", 3) * updates / epochs / UPDATES_PER_EPOCH,
             }
         # Each set of inputs trains in a folder of its own, so that no training is ever thrown away.
-        training = workdir / f"training-{key_of(data_key, dict(settings), updates, start, fine_tuning, viewing)}"
+        slowed = [fine_tuning] if start != "none" and settings.get("optimizer") == "Muon" else []
+        training = workdir / f"training-{key_of(data_key, dict(settings), updates, start, viewing, *slowed)}"
         if not (training / model.name).exists():
-            _train(training.resolve(), settings, updates, weights, fine_tuning, viewing)
+            _train(training.resolve(), settings, updates, weights, fine_tuning, viewing | frame_size)
         put_detector(training / model.name, model)
         results = {
             "chosen": "detector",
@@ -129,7 +130,7 @@ def _train(
     updates: int,
     weights: str,
     fine_tuning: float,
-    viewing: Mapping[str, float],
+    viewing: Mapping[str, Any],
 ) -> None:
     folder.mkdir(exist_ok=True)
     with start_worker() as worker:

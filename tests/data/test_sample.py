@@ -24,7 +24,7 @@ def assert_labels_fit_pixels(sample, tolerance=0):
 
 @given(st.integers(0, 99), st.integers(0, 80), st.integers(0, 50), st.integers(1, 100), st.integers(1, 100))
 def test_labels_travel_with_pixels(seed, left, top, width, height):
-    assert_labels_fit_pixels(scene(seed).crop(left, top, width, height).mirrored().padded(70, 70).upside_down())
+    assert_labels_fit_pixels(scene(seed).crop(left, top, width, height).mirrored().padded(70, 70))
 
 
 @given(st.integers(0, 99), st.floats(0.8, 3))
@@ -46,3 +46,11 @@ def test_erasing_paints_out_some_parts_and_spares_others():
     erased = sample.erased(sample.boxes[:2], spare=sample.boxes[2:]).image
     assert erased[sample.mask == 1].max() < 10
     assert (erased[sample.mask == 3] == 150).all()
+
+
+@given(st.integers(0, 99), st.integers(0, 8), st.floats(0.8, 3))
+def test_ignore_regions_move_as_boxes_do(seed, left, zoom):
+    sample = scene(seed)
+    moved = Sample(sample.image, ignored=sample.boxes), sample
+    regions, labels = (s.zoomed(zoom).mirrored().crop(left // 8, 0, 400, 400) for s in moved)
+    np.testing.assert_array_equal(regions.ignored, labels.boxes)
