@@ -7,7 +7,14 @@ docs/recipes.md says how the papers' settings were read.
 
 from typing import Any
 
-_UNTIMED = {"weights": "pretrained", "updates": 0, "epochs": 0, "updates_per_class": 0, "mirror": False}
+_UNTIMED = {
+    "weights": "pretrained",
+    "fine_tuning": 0.25,
+    "updates": 0,
+    "epochs": 0,
+    "updates_per_class": 0,
+    "mirror": False,
+}
 _ULTRALYTICS = {
     "imgsz": 640,
     "optimizer": "SGD",

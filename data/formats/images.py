@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ..errors import InputError, naming_a_full_disk
 
@@ -21,13 +21,20 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 Image.MAX_IMAGE_PIXELS = None  # `decode` applies our own limit, with a remedy
 
 
+def open_image(path: Path) -> Image.Image:
+    try:
+        return Image.open(path)
+    except ImportError as error:  # once Ultralytics is imported, Pillow looks for its plugin on any unknown file
+        raise UnidentifiedImageError(f"cannot identify image file {str(path)!r}") from error
+
+
 def decode(path: Path, video_frame: int | None = None) -> np.ndarray:
     """Upright RGB at the file's own depth, uint8 or uint16. What is transparent becomes white."""
     if video_frame is not None:
         for frame in video_frames(path, video_frame):
             return frame
         raise OSError(f"frame {video_frame} is missing")
-    with Image.open(path) as image:
+    with open_image(path) as image:
         if image.width * image.height > MAX_PIXELS:
             raise InputError(f"it has {image.width}×{image.height} pixels, over the limit of {MAX_PIXELS:,}. Shrink it")
         if image.mode == "F":
@@ -47,7 +54,7 @@ def decode(path: Path, video_frame: int | None = None) -> np.ndarray:
 
 def page_count(path: Path) -> int:
     """Of a TIFF or an animation. The further pictures in a camera's JPEG are previews."""
-    with Image.open(path) as image:
+    with open_image(path) as image:
         return 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
 
 
@@ -82,7 +89,7 @@ def video_frames(path: Path, start: int = 0) -> Iterator[np.ndarray]:
 
 
 def read_mask(path: Path) -> np.ndarray:
-    with Image.open(path) as mask:
+    with open_image(path) as mask:
         return np.array(mask)
 
 

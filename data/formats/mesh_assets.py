@@ -8,9 +8,8 @@ import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 
-from PIL import Image
-
 from ..names import name_key
+from .images import open_image
 
 
 class Assets:
@@ -116,7 +115,7 @@ def _is_whole(path: Path) -> bool:
     if path.suffix.lower() in (".mtl", ".bin"):
         return True
     try:
-        Image.open(path).close()
+        open_image(path).close()
     except OSError:
         return False
     return True

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.optimize import minimize
 
 from ...data.rendering.bodies import Body
 from ...data.rendering.layout import resting_outlines
@@ -33,6 +34,8 @@ _OCCLUDED = 0.15  # the density of boxes that are shorter than their part, as so
 _BOX_ERROR = 0.06  # of the logarithm of a box's length
 _EDGE_PX = 2
 _PLACE_SPREADS = (0.46, 0.35, 0.22)  # of `Placed.places`, over a frame of 4 by 3
+_OFFSET = 0.04  # how far a class's boxes may be off its CAD file, from tolerances, glare and the boxes' own bias
+_RESTARTS = (0.0, -0.05, 0.05)  # of the scale, as classes of like size give the likelihood several peaks
 _PARAMETER_COST = 2.0  # in log-likelihood: twice Akaike's, so that each further parameter must earn its place
 
 
@@ -58,16 +61,21 @@ class CameraFit(NamedTuple):
     aligned: tuple[float, float] = (0.0, 0.0)  # the shares of parts that lie across the frame, and down it
     look_weight: float = 1.0  # the power of the look's probabilities that predicts the boxes best
     boxes: int = 0  # how many it was fitted to
+    offsets: tuple[float, ...] = ()  # for each class, the logarithm of its boxes' length over its CAD file's
 
     @classmethod
     def assumed(cls, part_px: tuple[float, float], elevation: tuple[float, float]) -> "CameraFit":
         return cls(float(np.sqrt(np.prod(part_px))), float(np.log(part_px[1] / part_px[0]) / 4), elevation)
 
     @property
+    def true_spread(self) -> float:
+        """Of the scale at one place in the frame, without what the boxes' own error adds."""
+        return float(np.sqrt(max(self.spread**2 - _BOX_ERROR**2, self.spread**2 / 4))) if self.boxes else self.spread
+
+    @property
     def whole_spread(self) -> float:
-        """Of the true scale, over the photos and over the frame, without what the boxes' own error adds."""
-        variance = self.spread**2 + np.square(np.multiply(self.trend, _PLACE_SPREADS)).sum()
-        return float(np.sqrt(max(variance - _BOX_ERROR**2, variance / 4) if self.boxes else variance))
+        """The same over all the frame."""
+        return float(np.linalg.norm([self.true_spread, *np.multiply(self.trend, _PLACE_SPREADS)]))
 
 
 class BoxModel:
@@ -103,7 +111,11 @@ class BoxModel:
             for axis in (2, 0, 1):
                 trends = [(*fit.trend[:axis], value, *fit.trend[axis + 1 :]) for value in _TRENDS]
                 fit = max(at_best_scale(fit._replace(trend=t, spread=s)) for t in trends for s in spreads)[1]
-        return fit
+        weights = _tempered(look, fit.look_weight)[..., None]
+        each = np.tensordot(_turns(fit.aligned), densities, 1).swapaxes(0, 1) * weights
+        nearby = [spread for spread in spreads if fit.spread / 3 < spread <= fit.spread]
+        fits = (_refined(fit._replace(spread=spread), each, lengths, placed.places, scale_known) for spread in nearby)
+        return max(fits)[1]
 
     def namer(self, camera: CameraFit) -> Callable[[Placed, np.ndarray], np.ndarray]:
         """A function from boxes and their class probabilities by look to those by look and size.
@@ -114,13 +126,14 @@ class BoxModel:
         density = gaussian_filter1d(density, max(camera.spread, _SPREADS[0]) / _STEP)
         of_length = density.sum(axis=1) * _ASPECT_STEP
         longer = of_length[:, ::-1].cumsum(axis=1)[:, ::-1] * _STEP  # the share of a class's boxes that are
+        rows, offsets = np.arange(len(density))[:, None], np.array(camera.offsets or [0])[:, None]
 
         def name(placed: Placed, look: np.ndarray) -> np.ndarray:
             aspects, lengths = _shapes(placed.boxes)
             lengths = np.where(placed.cut, np.log(box_sides(placed.boxes).max(axis=1).clip(1)), lengths)
-            bins = _bins(lengths - placed.places @ camera.trend - np.log(camera.scale), _LENGTHS)
-            whole = density[:, aspects, bins] + _OCCLUDED * longer[:, bins]
-            by_size = np.where(placed.cut, (of_length + longer)[:, bins], whole).T + _OUTLIER
+            bins = _bins(lengths - placed.places @ camera.trend - np.log(camera.scale) - offsets, _LENGTHS)
+            whole = density[rows, aspects, bins] + _OCCLUDED * longer[rows, bins]
+            by_size = np.where(placed.cut, (of_length + longer)[rows, bins], whole).T + _OUTLIER
             joint = by_size * _tempered(look @ self._sharing, camera.look_weight)
             return joint / joint.sum(axis=1, keepdims=True)
 
@@ -129,6 +142,37 @@ class BoxModel:
     def _at_tilt(self, elevation: tuple[float, float]) -> np.ndarray:
         nearest = _bins(np.array(elevation), TILTS)
         return self._densities[:, :, nearest[0] : nearest[1] + 1].mean(axis=2)
+
+
+def _refined(
+    fit: CameraFit, densities: np.ndarray, lengths: np.ndarray, places: np.ndarray, scale_known: bool
+) -> tuple[float, CameraFit]:
+    """Takes the scale and the trend off their grids, and gives each class an offset. Returns the log-evidence too.
+
+    `densities` has those of the length for each box and class, each times the class's probability by look.
+    """
+    densities, classes = gaussian_filter1d(densities, max(fit.spread, _SPREADS[0]) / _STEP), densities.shape[1]
+    terms = np.column_stack([np.full(len(lengths), not scale_known), places * np.not_equal(fit.trend, 0)])
+    unexplained = lengths - np.log(fit.scale) - places @ fit.trend
+
+    def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
+        changes, offsets = values[:-classes], values[-classes:]
+        at = (((unexplained - terms @ changes)[:, None] - offsets - _LENGTHS[0]) / _STEP).clip(0, len(_LENGTHS) - 2)
+        low, high = (np.take_along_axis(densities, at.astype(int)[..., None] + k, 2)[..., 0] for k in (0, 1))
+        total = (low + (high - low) * (at % 1)).sum(axis=1) + _OUTLIER
+        slopes = (high - low) / (_STEP * total[:, None])
+        gradient = np.append(slopes.sum(axis=1) @ terms, slopes.sum(axis=0) + offsets / _OFFSET**2)
+        return np.square(offsets / _OFFSET).sum() / 2 - np.log(total).sum(), gradient
+
+    starts = np.outer(_RESTARTS[: 1 if scale_known else None], np.eye(terms.shape[1] + classes)[0])
+    best = min((minimize(cost, start, jac=True, method="L-BFGS-B") for start in starts), key=lambda found: found.fun)
+    # Occam's factor: with few boxes a class, the offsets alone would pass a moving camera for a fixed one.
+    occam = classes / 2 * np.log1p(len(lengths) / classes * (_OFFSET / max(fit.spread, _SPREADS[0])) ** 2)
+    return -best.fun - occam, fit._replace(
+        scale=round(float(fit.scale * np.exp(best.x[0])), 1),
+        trend=tuple((fit.trend + best.x[1:-classes]).round(2).tolist()),
+        offsets=tuple(best.x[-classes:].round(3).tolist()),
+    )
 
 
 def _turns(aligned: tuple[float, float]) -> np.ndarray:

@@ -68,13 +68,20 @@ def teach(stages: Stages, labeller: Labeller, weights: Path, folder: Path) -> Ta
             camera = labeller.label(found, thresholds(stages, settings.thresholds[0])).site.camera
             scale = camera.scale if camera.boxes else PART_PX / teacher.zoom
         teacher.zoom = round(min(PART_PX / scale, LARGEST_ZOOM), 2)
-        return _proposals(stages, labeller, teacher, settings.thresholds[0], out)
+        frames, found = _seen(stages, photos, teacher.zoom), _proposals(stages, photos, teacher, out)
+        labels = filter_pseudo_labels(list(found.values()), thresholds(stages, settings.thresholds[0]))
+        folders.write_json(out / "tilts.json", teacher.tilts(frames, labels).round(3).tolist())
+        return found
 
     shared = settings.to_dict() | {"weights": folders.file_digest(weights)}, config.pseudo_labels.to_dict()
     key = folders.key_of(shared, config.camera.to_dict(), labeller.assumed, survey.key, photos.key, config.seed)
     with stages.making(folder / "first", "teach", "Training the teacher, and finding the parts in the photos"):
         proposals = stored_proposals(folder / "first", key, find)
-        labelling = _loaded(stages, labeller, teacher, proposals, settings.thresholds[0], folder / "first")
+        teacher.load(folder / "first/head.npz")
+        # The tilt is measured once. A teacher that has seen only the likely ones would narrow them every round.
+        tilts, within = np.array(folders.read_json(folder / "first/tilts.json")), config.render.elevation
+        elevation = likely_elevation(tilts, within) if config.camera.measures_tilt else within
+        labelling = labeller.label(proposals, thresholds(stages, settings.thresholds[0]), elevation)
         backdrops = write_backdrops(labeller.labelled_photos(labelling, 0), teacher.zoom, folder / "backdrops").root
 
     # Sizes stay wide, so that the teacher goes by look, and a scale that was measured wrong can be put right.
@@ -88,16 +95,17 @@ def teach(stages: Stages, labeller: Labeller, weights: Path, folder: Path) -> Ta
         renders, rate = teacher.examples(matched), settings.learning_rate / 2
         teacher.learn([(renders, 4)], settings.steps * 2 // 3, rate)
         for share in settings.thresholds[:-1]:
-            proposals = _proposals(stages, labeller, teacher, share, out)
-            labels = _loaded(stages, labeller, teacher, proposals, share, out).labels
+            proposals = _proposals(stages, photos, teacher, out)
+            labels = labeller.label(proposals, thresholds(stages, share), elevation).labels
             seen = {frame.name: labels[frame.name] for frame in _seen(stages, photos, teacher.zoom)}
             examples = teacher.photo_examples(labeller.frames_of(seen), list(seen.values()))
             teacher.learn([(renders, 2 if examples else 4), (examples, 2)], settings.steps // 3, rate)
-        return _proposals(stages, labeller, teacher, settings.thresholds[-1], out)
+        return _proposals(stages, photos, teacher, out)
 
     with stages.making(folder / "adapted", "teach", "Self-training the teacher on the photos"):
         proposals = stored_proposals(folder / "adapted", folders.key_of(key, matched.key), adapt)
-        labelling = _loaded(stages, labeller, teacher, proposals, settings.thresholds[-1], folder / "adapted")
+        teacher.load(folder / "adapted/head.npz")
+        labelling = labeller.label(proposals, thresholds(stages, settings.thresholds[-1]), elevation)
     return Taught(teacher, labeller, proposals, labelling)
 
 
@@ -109,20 +117,8 @@ def _seen(stages: Stages, photos: Dataset, zoom: float) -> list[Frame]:
     return [*labelled, *photos.unlabelled().spread(count - len(labelled))]
 
 
-def _proposals(stages: Stages, labeller: Labeller, teacher: Teacher, share: float, out: Path) -> dict[str, Proposals]:
-    """Also leaves the teacher in `out`, and the tilts that it sees in the photos."""
-    frames = _seen(stages, labeller.photos, teacher.zoom)
-    proposals = teacher.propose(frames)
+def _proposals(stages: Stages, photos: Dataset, teacher: Teacher, out: Path) -> dict[str, Proposals]:
+    """Also leaves the teacher in `out`."""
     teacher.save(out / "head.npz")
-    tilts = teacher.tilts(frames, filter_pseudo_labels(proposals, thresholds(stages, share)))
-    folders.write_json(out / "tilts.json", tilts.round(3).tolist())
-    return {frame.name: found for frame, found in zip(frames, proposals, strict=True)}
-
-
-def _loaded(
-    stages: Stages, labeller: Labeller, teacher: Teacher, proposals: dict[str, Proposals], share: float, folder: Path
-) -> Labelling:
-    teacher.load(folder / "head.npz")
-    tilts, within = np.array(folders.read_json(folder / "tilts.json")), stages.config.render.elevation
-    elevation = likely_elevation(tilts, within) if stages.config.camera.measures_tilt else within
-    return labeller.label(proposals, thresholds(stages, share), elevation)
+    frames = _seen(stages, photos, teacher.zoom)
+    return {frame.name: found for frame, found in zip(frames, teacher.propose(frames), strict=True)}

@@ -77,7 +77,7 @@ def test_a_part_that_is_drawn_on_its_foot_often_stands_on_it_but_none_on_its_tip
 
 def test_bodies_rest_on_the_floor_or_on_each_other():
     rng, disc = np.random.default_rng(0), body(trimesh.creation.cylinder(10, 3))
-    placed = lay_out(rng, [disc] * 25, random_camera(rng, (128, 128), 40, (90, 90)))
+    placed = lay_out(rng, [disc] * 25, random_camera(rng, (160, 160), 40, (90, 90)))
     lowest = np.array([item.to_world(disc.vertices)[:, 2].min() for item in placed])
     leaning = np.array([abs(item.rotation[2, 0]) < 0.999 for item in placed])
     assert lowest.min() > -1e-5

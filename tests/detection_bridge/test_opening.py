@@ -1,6 +1,5 @@
 """What a detector opens, and what it is shown."""
 
-import logging
 import os
 import pickle
 
@@ -62,8 +61,7 @@ def test_the_same_view_gives_the_same_parts_at_any_resolution(squares, scene, re
     assert not caplog.text
 
 
-def test_a_frame_of_another_shape_keeps_its_scale_and_is_warned_of_once(squares, scene, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("cad2real"), "propagate", True)
+def test_a_frame_of_another_shape_keeps_its_scale_and_is_warned_of_once(squares, scene, caplog):
     with open_detector(squares) as detector:
         detector(scene(*PARTS, size=(300, 96)), zoom=1)
         assert not caplog.text

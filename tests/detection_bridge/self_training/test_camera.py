@@ -63,6 +63,15 @@ def test_parts_that_grow_towards_the_frames_edge_are_seen_to(parts):
     assert BoxModel(parts).fit(grown, np.eye(3)[kinds], ABOVE).trend == pytest.approx((0, 0.1, 0.3), abs=0.06)
 
 
+def test_a_class_that_is_larger_than_its_cad_file_gets_an_offset(parts):
+    placed, kinds = seen(parts, (40, 40))
+    grown = placed._replace(boxes=placed.boxes * np.exp(0.1 * (kinds == 1))[:, None])
+    before, after = (BoxModel(parts).fit(boxes, np.eye(3)[kinds], ABOVE) for boxes in (placed, grown))
+    change = np.subtract(after.offsets, before.offsets)
+    assert change[1] - change[[0, 2]] == pytest.approx(0.1, abs=0.03)
+    assert after.spread == before.spread
+
+
 def test_a_scale_that_the_user_gives_stands(parts):
     placed, kinds = seen(parts, (40, 40))
     assert BoxModel(parts).fit(placed, np.eye(3)[kinds], ABOVE, scale_known=True).scale == 50

@@ -46,8 +46,8 @@ def test_a_weaker_class_is_labelled_and_one_that_no_photo_shows_is_not():
 
 
 def test_the_best_box_of_a_class_is_never_background():
-    (labels,) = filter_pseudo_labels([photo((0.9, 0), (0.7, 0), (0.69, 0), (0.68, 0), (0.2, 1))], RULE)
-    assert labels.ignored[:, 0].tolist() == [20, 40, 80]
+    (labels,) = filter_pseudo_labels([photo((0.9, 0), (0.25, 0), (0.2, 1))], RULE._replace(ignored=0))
+    assert (labels.parts.boxes[:, 0].tolist(), labels.ignored[:, 0].tolist()) == ([0], [40])
 
 
 def test_photos_with_only_faint_boxes_or_none_get_no_labels():
