@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from ..errors import InputError, naming_a_full_disk
 
@@ -21,7 +21,7 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 Image.MAX_IMAGE_PIXELS = None  # `decode` applies our own limit, with a remedy
 
 
-def open_image(path: Path) -> Image.Image:
+def open_image(path: Path) -> ImageFile.ImageFile:
     try:
         return Image.open(path)
     except ImportError as error:  # once Ultralytics is imported, Pillow looks for its plugin on any unknown file

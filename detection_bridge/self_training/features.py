@@ -96,7 +96,9 @@ def batches(sets: Sequence[tuple[Sequence[Example], int]], seed: int) -> Iterato
     """Endless batches of random windows, with the given number from each set of examples."""
     rng = np.random.default_rng(seed)
     while True:
-        windows = [_window(rng, group[i]) for group, count in sets for i in rng.integers(len(group), size=count)]
+        windows = [
+            _window(rng, group[i]) for group, count in sets for i in rng.integers(len(group), size=count).tolist()
+        ]
         features, *targets = (np.stack(arrays) for arrays in zip(*windows, strict=True))
         yield features, Targets(*targets)
 

@@ -79,7 +79,7 @@ def detect(
     side = round(statistics.median(max(frame.size) for frame in camera.frames))
     sizes = {tuple(sorted(frame.size, reverse=True)) for frame in camera.frames}
     viewing: dict[str, Any] = {"zoom": zoom or shrink, "frame_side": side, "white": camera.white}
-    frame_size = {"frame_size": list(*sizes) if len(sizes) == 1 else None}
+    frame_size: dict[str, Any] = {"frame_size": list(*sizes) if len(sizes) == 1 else None}
     data_key = key_of([source.key for source in sources], settings["imgsz"], shrink, *filter(any, [shares]))
     model, start = workdir / "detector.pt", weights_key(weights)
 
