@@ -1,7 +1,10 @@
+import re
+from pathlib import Path
+
 import pytest
 from cad2real.data import InputError
 from cad2real.launch import load_config
-from cad2real.launch.recipes import recipe_names
+from cad2real.launch.recipes import flattened, recipe_names
 from ml_collections import ConfigDict
 
 
@@ -49,3 +52,10 @@ def test_a_config_file_is_loaded_and_its_misspelt_field_named(tmp_path):
     assert load_config(tmp_path / "good.py").steps == 3
     with pytest.raises(InputError, match="unknown field stpes"):
         load_config(tmp_path / "bad.py")
+
+
+def test_the_reference_names_every_field_and_no_other():
+    page = (Path(__file__).parents[2] / "docs/config.md").read_text()
+    named = {name for row in re.findall(r"^\| (`.*?) \|", page, re.MULTILINE) for name in re.findall("`(.*?)`", row)}
+    fields = {name for recipe in recipe_names() for name in flattened(load_config(recipe))}
+    assert named == {re.sub(r"^(arms|study|detector\.train)\..*", r"\1", name) for name in fields}

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from cad2real.launch.stages.translator_training import make_trainer
-from cad2real.translation import TrainingError
+from cad2real.translation import TrainingError, Translator
 from cad2real.translation.devices import cores_as_devices, map_step
 from cad2real.translation.steps import swap_with_pool
 
@@ -86,3 +86,22 @@ def test_the_rate_is_flat_for_its_share_of_the_run_and_then_falls_to_zero(tiny, 
         update, state = trainer._update(jnp.zeros(1), state, jnp.ones(1))
         rates.append(-float(update[0]))
     assert rates == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_default_translator_learns_a_known_look_and_keeps_the_shapes(tiny):
+    """The camera shows the same kind of scene as the renders, darker and redder."""
+    rng, tint = np.random.default_rng(0), np.array([0.9, 0.6, 0.6])
+
+    def scenes():
+        return rng.integers(60, 220, (4, 4, 4, 1)).repeat(8, 1).repeat(8, 2).repeat(3, 3).astype(np.uint8)
+
+    trainer = make_trainer(tiny(batch_size=4, steps=200, learning_rate=2e-3, average_decay=0.9, compute="plain"))
+    step, state = map_step(trainer.step, 4, jax.devices()[:1]), trainer.init()
+    for _ in range(trainer.steps):
+        state, _ = step(state, {"source": scenes(), "real": (scenes() * tint).astype(np.uint8)})
+    render = scenes()[0]
+    (translated,) = Translator(trainer.method.generator, trainer.translator_weights(jax.device_get(state)))(
+        [render], [0]
+    )
+    assert abs(translated - render * tint).mean() < 0.5 * abs(render - render * tint).mean()
+    assert np.corrcoef(translated.mean(axis=2).ravel(), render.mean(axis=2).ravel())[0, 1] > 0.9
