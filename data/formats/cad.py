@@ -1,9 +1,10 @@
 """CAD files to triangle meshes in millimetres, grouped into classes."""
 
 import io
+import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..names import name_key, tidy
 from . import stl
 from .mesh_assets import Assets
 from .mesh_colours import face_colours, paint_3mf
+from .part_notes import NOTES_FILE, Note, Notes
 from .unread import unread_problems
 
 CAD_SUFFIXES = frozenset({".3mf", ".glb", ".gltf", ".obj", ".ply", ".step", ".stl", ".stp"})
@@ -38,6 +40,7 @@ class Part:
     faces: np.ndarray  # (f, 3)
     colours: np.ndarray | None  # (f, 3) in [0, 1], if the file has colours of its own
     states_unit: bool
+    material: str = ""  # metal or plastic, if the user has said
 
     @property
     def extents(self) -> np.ndarray:
@@ -52,6 +55,7 @@ class Part:
 class Catalogue:
     parts: tuple[Part, ...]
     problems: tuple[Problem, ...]
+    fixtures: tuple[Part, ...] = ()  # to be seen, but not detected
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -84,6 +88,7 @@ def cad_key(path: PathLike) -> str:
     """Changes with any of the files, their materials or their textures, and not with where the folder lies."""
     files = cad_files(path)
     assets = [asset for file in files for asset in Assets(file, Path(path)).found.values()]
+    assets += filter(Path.is_file, [Path(path, NOTES_FILE)])
     return key_of(list(files.values()), [file_digest(file) for file in [*files, *assets]])
 
 
@@ -93,14 +98,21 @@ def read_cad(path: PathLike, units: str = "") -> Catalogue:
     `units` gives the unit of files that state none, which is otherwise millimetres: `in` for all of them, or
     `a.stl=in,b.obj=m` by file name. A unit given by name also overrules the one that a glTF or 3MF file states.
     """
-    files = cad_files(path)
+    files, notes = cad_files(path), Notes(Path(path))
     unit_of = _parse_units(units, {file.name for file in files})
-    parts, problems, used = [], [], set(files)
+    parts, problems, used = list[Part](), [], {*files, notes.path}
     for file, name in files.items():
         assets = Assets(file, Path(path))
         used |= set(assets.found.values())
+        if (split := notes.on(name).split) and file.suffix.lower() not in _STEP:
+            raise InputError(f"{notes.path} asks to split {file.name}, but only a STEP assembly can be split.")
         try:
-            parts.append(_read_part(file, name, assets, unit_of.get(file.name), unit_of.get("", 1.0)))
+            if file.stat().st_size > MAX_CAD_BYTES:
+                raise ValueError(f"it is over the limit of {MAX_CAD_BYTES >> 30} GiB")
+            if split:
+                parts += _read_assembly(file)
+            else:
+                parts.append(_read_part(file, name, assets, unit_of.get(file.name), unit_of.get("", 1.0)))
         except MemoryError:
             problems.append(Problem(str(file), "does not fit in memory. Export it with fewer triangles.", fatal=True))
         except Exception as error:  # each of trimesh's loaders fails in ways of its own
@@ -111,7 +123,38 @@ def read_cad(path: PathLike, units: str = "") -> Catalogue:
         raise_if_fatal(tuple(problems))
     used = {file.resolve() for file in used}
     problems += unread_problems(file for file in list_files(Path(path)) if file.resolve() not in used)
-    return Catalogue(tuple(parts), (*problems, *_mixed_units(parts, unit_of)))
+    if not any(problem.fatal for problem in problems):
+        notes.check_names([*(part.name for part in parts), *files.values()])
+    spelling: dict[str, str] = {}
+    parts = [_noted(part, spelling.setdefault(name_key(part.name), part.name), notes.on(part.name)) for part in parts]
+    wanted, fixtures = ([part for part in parts if notes.on(part.name).detect == detect] for detect in (True, False))
+    if not wanted:
+        raise InputError(f"{notes.path} leaves no part to detect.")
+    return Catalogue(tuple(wanted), (*problems, *_mixed_units(wanted, unit_of)), tuple(fixtures))
+
+
+def _noted(part: Part, name: str, note: Note) -> Part:
+    """A colour that the user gives replaces the file's. A metal has no use for the file's, which are seldom its own."""
+    colours = None if note.material == "metal" else part.colours
+    if note.colour:
+        colours = np.broadcast_to(np.float32(note.colour) / 255, part.faces.shape)
+    return replace(part, name=name, colours=colours, material=note.material)
+
+
+def _read_assembly(path: Path) -> Iterator[Part]:
+    """Each named part of a STEP file once, as it was drawn."""
+    import cascadio
+
+    glb = cascadio.load(path.read_bytes())
+    # trimesh gives each further copy of a part a new name, so the names are read from the header.
+    meshes = json.loads(glb[20 : 20 + int.from_bytes(glb[12:16], "little")])["meshes"]
+    bodies = trimesh.load_scene(io.BytesIO(glb), "glb", merge_primitives=True, process=False).geometry.values()
+    seen = set()
+    for mesh, body in zip(meshes, bodies, strict=True):
+        name = tidy(mesh.get("name", "")) or path.stem
+        if isinstance(body, trimesh.Trimesh) and (shape := (name, body.vertices.tobytes())) not in seen:
+            seen.add(shape)
+            yield _checked_part(name, path, *_joined([body]), MILLIMETRES["m"], states_unit=True)
 
 
 def _parse_units(units: str, file_names: set[str]) -> Mapping[str, float]:
@@ -125,20 +168,32 @@ def _parse_units(units: str, file_names: set[str]) -> Mapping[str, float]:
 
 
 def _read_part(path: Path, name: str, assets: Assets, own_unit: float | None, assumed_unit: float) -> Part:
-    if path.stat().st_size > MAX_CAD_BYTES:
-        raise ValueError(f"it is over the limit of {MAX_CAD_BYTES >> 30} GiB")
     if path.suffix.lower() == ".stl":
         vertices = stl.read_triangles(path, MAX_TRIANGLES).reshape(-1, 3)
         faces, colours, unit = np.arange(len(vertices), dtype=np.int32).reshape(-1, 3), None, None
     else:
         vertices, faces, colours, unit = _read_scene(path, assets)
+    scale = own_unit or (trimesh.units.unit_conversion(unit, "millimeters") if unit else assumed_unit)
+    return _checked_part(name, path, vertices, faces, colours, scale, states_unit=bool(unit))
+
+
+def _checked_part(
+    name: str,
+    path: Path,
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    colours: np.ndarray | None,
+    millimetres: float,
+    *,
+    states_unit: bool,
+) -> Part:
     if not 0 < len(faces) <= MAX_TRIANGLES:
         raise ValueError(f"it has {len(faces):,} triangles, and must have from 1 to {MAX_TRIANGLES:,}")
-    vertices *= own_unit or (trimesh.units.unit_conversion(unit, "millimeters") if unit else assumed_unit)
+    vertices *= millimetres
     pieces = np.array_split(faces, len(faces) // 100_000 + 1)
     if not np.isfinite(vertices).all() or not any(trimesh.triangles.area(vertices[piece]).any() for piece in pieces):
         raise ValueError("it has no surface, or coordinates that are not numbers")
-    return Part(name, path, vertices, faces, colours, bool(unit))
+    return Part(name, path, vertices, faces, colours, states_unit)
 
 
 def _read_scene(path: Path, assets: Assets) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, str | None]:
@@ -153,13 +208,17 @@ def _read_scene(path: Path, assets: Assets) -> tuple[np.ndarray, np.ndarray, np.
     bodies = [body for body in scene.dump() if isinstance(body, trimesh.Trimesh) and len(body.faces)]
     if not bodies:
         raise ValueError("it has no triangles")
+    return *_joined(bodies), scene.units or bodies[0].units
+
+
+def _joined(bodies: list[trimesh.Trimesh]) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     vertices, faces = trimesh.util.append_faces([body.vertices for body in bodies], [body.faces for body in bodies])
     used = np.bincount(faces.ravel(), minlength=len(vertices)) > 0
     colours = np.concatenate([face_colours(body) for body in bodies])
     # CAD programs export one grey for a part that was never given a colour.
     is_coloured = np.ptp(colours, axis=0).max() > 5 or np.ptp(colours[0]) > 38
     shades = colours / np.float32(255) if is_coloured else None
-    return np.array(vertices[used], float), (np.cumsum(used) - 1)[faces], shades, scene.units or bodies[0].units
+    return np.array(vertices[used], float), (np.cumsum(used) - 1)[faces], shades
 
 
 def _mixed_units(parts: list[Part], unit_of: Mapping[str, float]) -> list[Problem]:

@@ -16,6 +16,9 @@ _GREY = np.full(3, 128, np.uint8)
 def face_colours(body: trimesh.Trimesh) -> np.ndarray:
     visual, shape = body.visual, (len(body.faces), 3)
     if isinstance(visual, trimesh.visual.TextureVisuals):
+        if isinstance(visual.material, trimesh.visual.material.MultiMaterial):  # a STEP body with painted faces
+            palette = [_GREY if material is None else material.main_color[:3] for material in visual.material.materials]
+            return np.array(palette)[visual.face_materials]
         texture = getattr(visual.material, "image", None) or getattr(visual.material, "baseColorTexture", None)
         if texture and visual.uv is not None:
             return trimesh.visual.uv_to_color(visual.uv[body.faces].mean(axis=1), texture)[:, :3]

@@ -9,7 +9,7 @@ import trimesh
 from scipy.spatial import ConvexHull, KDTree
 from scipy.spatial.distance import pdist
 
-from ..formats.cad import MAX_SIZE_RATIO, Z_UP, Catalogue
+from ..formats.cad import MAX_SIZE_RATIO, Z_UP, Catalogue, Part
 from .thinning import thinned, welded
 
 _CREASE = np.cos(np.radians(35))
@@ -32,6 +32,7 @@ class Body:
     diameter: float
     centre: np.ndarray  # (3,) of mass, in the CAD file's coordinates
     axes: np.ndarray  # (3, 3) columns: its own axes, in those coordinates
+    material: str = ""  # metal or plastic, if the user has said
 
     def scaled(self, factor: float) -> "Body":
         scale = np.float32(factor)
@@ -46,7 +47,7 @@ def prepare_parts(catalogue: Catalogue) -> dict[str, list[Body]]:
     A part more than four times larger or smaller than that is brought to that bound: one image could not show both
     it and the rest, and the cause is often a file in another unit.
     """
-    bodies = [make_body(part.name, part.vertices, part.faces, part.colours, part.up) for part in catalogue.parts]
+    bodies = [body_of(part) for part in catalogue.parts]
     classes = {name: [body for body in bodies if body.name == name] for name in catalogue.classes}
     typical = np.exp(np.median([np.log(typical_diameter(variants)) for variants in classes.values()]))
     smallest, largest = (pick(body.diameter for body in bodies) for pick in (min, max))
@@ -56,6 +57,20 @@ def prepare_parts(catalogue: Catalogue) -> dict[str, list[Body]]:
         name: [b.scaled(np.clip(b.diameter / typical, 1 / _SPREAD, _SPREAD) / b.diameter) for b in group]
         for name, group in classes.items()
     }
+
+
+def prepare_fixtures(catalogue: Catalogue, parts: dict[str, list[Body]]) -> list[Body]:
+    """Bodies with no class, in proportion to the prepared `parts`, and within the same bounds."""
+    if not catalogue.fixtures:
+        return []
+    drawn = [[body_of(part) for part in catalogue.parts if part.name == name] for name in parts]
+    scale = np.median([typical_diameter(a) / typical_diameter(b) for a, b in zip(parts.values(), drawn, strict=True)])
+    bodies = [replace(body_of(part), name=None) for part in catalogue.fixtures]
+    return [body.scaled(min(scale, _SPREAD / body.diameter)) for body in bodies]
+
+
+def body_of(part: Part) -> Body:
+    return replace(make_body(part.name, part.vertices, part.faces, part.colours, part.up), material=part.material)
 
 
 def typical_diameter(variants: list[Body]) -> float:
@@ -150,32 +165,3 @@ def _resting_poses(hull: ConvexHull, drawn_down: np.ndarray) -> tuple[np.ndarray
     if odds[drawn].max(initial=0) > 1.1 * odds[upturned].max(initial=0):
         odds = (1 - _AS_DRAWN) * odds + _AS_DRAWN * drawn / drawn.sum()
     return downs, odds
-
-
-def make_distractors(count: int = 24) -> list[Body]:
-    """Lumps, shards and bent wires of diameter 1. None is a box or a cylinder, which a user's part may well be."""
-    rng = np.random.default_rng(0)
-    meshes = [(_lump, _shard, _wire)[index % 3](rng) for index in range(count)]
-    bodies = [make_body(None, np.array(mesh.vertices), np.array(mesh.faces)) for mesh in meshes]
-    return [body.scaled(1 / body.diameter) for body in bodies]
-
-
-def _lump(rng: np.random.Generator) -> trimesh.Trimesh:
-    ball = trimesh.creation.icosphere(2)
-    bulge = 1 + 0.13 * np.sin(ball.vertices @ rng.normal(0, 2.5, (3, 4)) + rng.uniform(0, 6, 4)).sum(axis=1)
-    return trimesh.Trimesh(ball.vertices * bulge[:, None] * rng.uniform(0.3, 1, 3), ball.faces)
-
-
-def _shard(rng: np.random.Generator) -> trimesh.Trimesh:
-    return trimesh.convex.convex_hull(rng.uniform(-1, 1, (rng.integers(6, 16), 3)) * rng.uniform(0.1, 1, 3))
-
-
-def _wire(rng: np.random.Generator, rings: int = 30, sides: int = 6) -> trimesh.Trimesh:
-    heading = rng.uniform(0.8, 1.6) * np.sin(np.linspace(0, rng.uniform(5, 10), rings) + rng.uniform(0, 6))[:, None]
-    turn, radius = np.linspace(0, 2 * np.pi, sides, endpoint=False), rng.uniform(0.3, 0.9)
-    x = np.cos(heading).cumsum(axis=0) - radius * np.sin(heading) * np.cos(turn)
-    y = np.sin(heading).cumsum(axis=0) + radius * np.cos(heading) * np.cos(turn)
-    grid = np.arange(rings * sides).reshape(rings, sides)
-    beside = np.roll(grid, 1, axis=1)
-    quads = np.stack([grid[:-1], grid[1:], beside[1:], beside[:-1]], axis=-1).reshape(-1, 4)
-    return trimesh.Trimesh(np.stack(np.broadcast_arrays(x, y, radius * np.sin(turn)), -1).reshape(-1, 3), quads)

@@ -60,7 +60,7 @@ def lay_out(
 ) -> list[Placed]:
     """Scatters the bodies over the view, in heaps or apart. One that finds no place to rest is left out."""
     heap = _Heap(camera, margin=max(body.diameter for body in bodies))
-    huddle = rng.choice([0.1, 0.25, 0.6]) * heaped
+    huddle = rng.choice([0.1, 0.35, 0.75]) * heaped
     placed: list[Placed] = []
     for body in bodies:
         for _ in range(3 if huddle else 8):

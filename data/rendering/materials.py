@@ -36,21 +36,24 @@ def random_materials(
     palettes = [item.body.colours for item in scene.placed if item.body.colours is not None]
     for item, rows in zip(scene.placed, rows_by_owner(surface.owner, len(scene.placed)), strict=True):
         body = item.body
-        if body.colours is not None and rng.random() < _OWN_COLOURS:
+        if body.material == "metal":
+            albedo = _random_metal(rng) if body.colours is None else body.colours[0] ** 2 * rng.uniform(0.6, 1.3)
+            metal, roughness = rng.uniform(0.6, 1), rng.uniform(0.1, 0.7)
+        elif body.colours is not None and rng.random() < _OWN_COLOURS:
             albedo = body.colours[surface.face[rows]] ** 2 * rng.uniform(0.8, 1.5)
             metal, roughness = 0.0, rng.uniform(0.25, 0.9)
         elif palettes and not body.name and rng.random() < _LOOKALIKES:
             albedo = rng.choice(palettes[rng.integers(len(palettes))]) ** 2 * rng.uniform(0.8, 1.5)
             metal, roughness = 0.0, rng.uniform(0.25, 0.9)
-        elif body.name and rng.random() < _CAMOUFLAGED:
+        elif body.name and not body.material and rng.random() < _CAMOUFLAGED:
             beneath = floor.reshape(-1, 3)[surface.samples[rows] // SUPERSAMPLE]
             tone = beneath.sum(axis=0) / max(len(beneath), 1)
             albedo = (
                 (tone + rng.uniform(0, 0.6) * (tone.mean() - tone)) * rng.uniform(0.6, 1.25) / (0.4 + 0.9 * tone.max())
             )
             metal, roughness = rng.uniform(0.3, 0.9), rng.uniform(0.4, 0.9)
-        elif rng.random() < (_METAL if body.name else 0.15):
-            albedo = _METAL_TINTS[rng.choice(4, p=_METAL_ODDS)] * rng.uniform(0.3, 1.1) ** 1.5
+        elif not body.material and rng.random() < (_METAL if body.name else 0.15):
+            albedo = _random_metal(rng)
             metal, roughness = rng.uniform(0.6, 1), rng.uniform(0.1, 0.7)
         elif len(seen) and body.name and rng.random() < _SEEN_COLOURS:
             albedo = (rng.choice(seen) / 255) ** 2 * rng.uniform(1, 1.8)
@@ -61,7 +64,7 @@ def random_materials(
         local = (surface.position[rows] - item.position) @ item.rotation / np.float32(body.diameter)
         stains = _noise(rng, local, frequency=rng.uniform(4, 25))
         wear = 1.0 if metal or not body.name else rng.random() ** 2  # moulded parts are mostly even
-        printed = body.name is None and rng.random() < 0.5
+        printed = body.name is None and body.colours is None and rng.random() < 0.5
         if printed:
             albedo = np.where(stains[:, :1] > rng.uniform(0, 0.5), rng.random(3) ** 2, albedo)
         material.albedo[rows] = albedo * (1 + wear * rng.uniform(0, 0.35) * stains[:, :1])
@@ -75,6 +78,10 @@ def random_materials(
             material.albedo[rows] *= 1 - 0.6 * np.maximum(slope, 0)
         material.normal[rows] = unit(surface.normal[rows] + bumps)
     return material
+
+
+def _random_metal(rng: np.random.Generator) -> np.ndarray:
+    return _METAL_TINTS[rng.choice(4, p=_METAL_ODDS)] * rng.uniform(0.3, 1.1) ** 1.5
 
 
 def _noise(rng: np.random.Generator, points: np.ndarray, frequency: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """One labelled image from one seed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -13,6 +14,7 @@ from .bodies import Body, typical_diameter
 from .camera import Camera, random_camera
 from .layout import lay_out
 from .materials import random_materials
+from .occluders import occlude
 from .sensor import develop, random_sensor
 from .tracing import SUPERSAMPLE, Scene, Surface
 
@@ -34,6 +36,7 @@ class Renderer:
     elevation: tuple[float, float]
     seed: int
     arrangement: Arrangement = UNKNOWN
+    fixtures: Sequence[Body] = ()
 
     def name(self, index: int) -> str:
         return f"{index:06d}"
@@ -55,7 +58,11 @@ class Renderer:
         materials = random_materials(rng, scene, surface, floor, np.array(self.arrangement.colours))
         floor = shading.shade_floor(rng, scene, lighting, floor, depth=rng.uniform(0.45, 0.95))
         colours = shading.shade_surface(scene, surface, materials, lighting, floor)
-        return labelled(random_sensor(rng, over(floor, surface, colours)), scene, surface)
+        image, covered = over(floor, surface, colours), None
+        if heaped:
+            texture = np.square(random_backdrop(rng, self.size, self.photos) / np.float32(255))
+            covered = occlude(rng, image, scene.whole_boxes[[bool(p.body.name) for p in scene.placed]], texture)
+        return labelled(random_sensor(rng, image), scene, surface, covered)
 
     def elevation_of(self, index: int) -> float:
         return float(np.degrees(np.arcsin(np.clip(-self._view(index)[2].axes[2, 2], -1, 1))))
@@ -79,6 +86,8 @@ class Renderer:
             for _ in range(rng.poisson(0.5 + 0.1 * count + 0.4 * coloured)):
                 distractor = self.distractors[rng.integers(len(self.distractors))].scaled(np.exp(rng.normal(0, 0.5)))
                 bodies.insert(rng.integers(1, len(bodies) + 1), distractor)
+            for _ in range(rng.poisson(0.5 + 0.15 * count) if self.fixtures else 0):
+                bodies.insert(rng.integers(1, len(bodies) + 1), self.fixtures[rng.integers(len(self.fixtures))])
         return bodies
 
 
@@ -95,11 +104,13 @@ def over(floor: np.ndarray, surface: Surface, colours: np.ndarray) -> np.ndarray
     return floor + cv2.merge(sums)
 
 
-def labelled(image: np.ndarray, scene: Scene, surface: Surface) -> Sample:
+def labelled(image: np.ndarray, scene: Scene, surface: Surface, covered: np.ndarray | None = None) -> Sample:
     is_part = np.array([item.body.name is not None for item in scene.placed])
     owners = np.zeros((*image.shape[:2], SUPERSAMPLE), np.uint16)
     owners.flat[surface.samples] = (surface.owner + 1) * is_part[surface.owner]
     mask = np.maximum.reduce(list(np.moveaxis(owners, 2, 0)))
+    if covered is not None:
+        mask[covered] = 0
     boxes = boxes_of(mask, len(scene.placed))
     areas = np.bincount(mask.ravel(), minlength=len(boxes) + 1)[1:]
     whole = np.minimum(box_areas(scene.whole_boxes), mask.size)

@@ -15,7 +15,8 @@ from ..processes import end_with_parent, keep_freed_memory
 from ..shards import Shard
 from .arrangement import UNKNOWN, Arrangement
 from .backdrops import clear_photos
-from .bodies import make_distractors, prepare_parts
+from .bodies import prepare_fixtures, prepare_parts
+from .distractors import make_distractors
 from .poses import PoseRenderer, read_shots, scene_files
 from .renderer import Renderer
 
@@ -79,8 +80,18 @@ def render(
         renderer: Renderer | PoseRenderer = PoseRenderer(shots, seed if new_poses else None)
         if not poses:
             parts, backdrops = prepare_parts(catalogue), clear_photos(photos, part_px[1]) if photos else []
+            distractors = make_distractors(body for variants in parts.values() for body in variants)
             renderer = Renderer(
-                parts, make_distractors(), backdrops, size, look == "randomized", part_px, elevation, seed, arrangement
+                parts,
+                distractors,
+                backdrops,
+                size,
+                look == "randomized",
+                part_px,
+                elevation,
+                seed,
+                arrangement,
+                prepare_fixtures(catalogue, parts),
             )
         _write_all(renderer, indices, partial.resolve(), catalogue.classes)
         write_classes(partial, catalogue.classes)

@@ -15,7 +15,7 @@ _TOP_PHOTOS = 0.15  # the share of the photos whose best proposals set the refer
 _WEAKEST_CLASS = 0.75  # of the reference of all classes together
 _UNNAMED, _EVEN_ODDS = 0.25, 0.45
 _BIN = 0.025  # of a reference score
-_DEEP, _SLOPE = 0.55, 0.2  # a valley's height, of the peak above it; how far towards that peak the threshold lies
+_DEEP, _SLOPE = 0.55, 0.45  # a valley's height, of the peak above it; how far towards that peak the threshold lies
 _INSIDE = 0.8  # of a box's area
 
 

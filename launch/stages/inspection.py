@@ -14,7 +14,7 @@ from ...data.errors import InputError
 from ...data.folders import PathLike, check_outside, list_files
 from ...data.formats.cad import CAD_SUFFIXES, Part, read_cad
 from ...data.formats.images import IMAGE_SUFFIXES, write_image
-from ...data.rendering.bodies import make_body
+from ...data.rendering.bodies import body_of
 from ...data.rendering.camera import random_camera
 from ...data.rendering.layout import Placed
 from ...data.rendering.renderer import plain_sample
@@ -46,7 +46,8 @@ def inspect(
             }
             for p in catalogue.parts
         ]
-        return {"parts": parts, "problems": list(map(str, catalogue.problems))}
+        fixtures = list(dict.fromkeys(part.name for part in catalogue.fixtures))
+        return {"parts": parts, "fixtures": fixtures, "problems": list(map(str, catalogue.problems))}
     dataset = read_dataset(path, images)
     if sheet:
         pictures_shown = [draw_boxes(frame.load(), dataset.classes, 400) for frame in dataset.spread(_PHOTOS_SHOWN)]
@@ -74,7 +75,7 @@ def _check_sheet(path: Path, inputs: list[PathLike | None]) -> None:
 
 def _picture_of(part: Part) -> np.ndarray:
     """The part as it is rendered, standing as it was drawn, and seen from above one corner."""
-    body = make_body(part.name, part.vertices, part.faces, part.colours, part.up)
+    body = body_of(part)
     body = body.scaled(1 / body.diameter)
     turn = Rotation.from_euler("z", 30, degrees=True) * Rotation.align_vectors([0, 0, 1], part.up)[0]
     rotation = (turn.as_matrix() @ body.axes).astype("f")
@@ -89,6 +90,8 @@ def describe(found: Mapping[str, Any]) -> Iterator[str]:
     for part in found.get("parts", ()):
         unit = "mm" if part["states_unit"] else "mm (the file states no unit)"
         yield f"{part['name']}: {' × '.join(f'{x:.4g}' for x in part['extents_mm'])} {unit}, {part['path']}"
+    if fixtures := found.get("fixtures"):
+        yield f"Rendered, but not detected: {', '.join(fixtures)}"
     if images := found.get("images"):
         sizes = sorted((image["size"] for image in images), key=np.prod)
         span = " to ".join(dict.fromkeys(f"{width}×{height}" for width, height in (sizes[0], sizes[-1])))

@@ -14,7 +14,8 @@ from ...data import folders
 from ...data.dataset import write_classes, write_sample
 from ...data.folders import PathLike
 from ...data.formats.cad import read_cad
-from ...data.rendering.bodies import make_distractors, prepare_parts
+from ...data.rendering.bodies import prepare_parts
+from ...data.rendering.distractors import make_distractors
 from ...data.rendering.renderer import Renderer
 from ...detection_bridge.yolo.process import require_ultralytics
 from ..pipeline.chain import run
@@ -66,7 +67,7 @@ def _write_photos(root: Path) -> None:
     parts = prepare_parts(read_cad(root / "cad"))
     belt = np.full((300, 400, 3), (96, 128, 112), np.uint8)
     belt[::30] = 70
-    renderer = Renderer(parts, make_distractors(), [belt], (384, 256), True, (34, 42), (55, 70), seed=2**20)
+    renderer = Renderer(parts, make_distractors(count=3), [belt], (384, 256), True, (34, 42), (55, 70), seed=2**20)
     for name, indices in _PHOTOS.items():
         for index in indices:
             sample = renderer.render(index)

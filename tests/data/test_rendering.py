@@ -8,8 +8,9 @@ from cad2real.data import Sample, read_cad, read_dataset, render
 from cad2real.data.dataset import write_classes, write_sample
 from cad2real.data.rendering import shading
 from cad2real.data.rendering.backdrops import clear_photos
-from cad2real.data.rendering.bodies import make_body, make_distractors, prepare_parts
+from cad2real.data.rendering.bodies import make_body, prepare_parts
 from cad2real.data.rendering.camera import random_camera
+from cad2real.data.rendering.distractors import make_distractors
 from cad2real.data.rendering.layout import lay_out
 from cad2real.data.rendering.renderer import Renderer
 from cad2real.data.rendering.tracing import Scene
@@ -23,7 +24,9 @@ def body(mesh, colours=None):
 
 
 def renderer(parts, randomized=False, part_px=(30, 30)):
-    return Renderer(parts, make_distractors(3) if randomized else [], [], (96, 64), randomized, part_px, (30, 90), 0)
+    return Renderer(
+        parts, make_distractors(count=3) if randomized else [], [], (96, 64), randomized, part_px, (30, 90), 0
+    )
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +90,12 @@ def test_bodies_rest_on_the_floor_or_on_each_other():
         for other in placed[:index]:
             local = (item.to_world(disc.points) - other.position) @ other.rotation
             assert ((abs(local[:, 0]) < 0.04) & (np.hypot(*local[:, 1:].T) < 0.45)).mean() < 0.02
+
+
+def test_no_distractor_has_the_shape_of_a_part():
+    every = make_distractors(count=6)
+    left = make_distractors([every[3].scaled(40)], count=6)
+    assert [len(body.faces) for body in left] == [len(body.faces) for body in every[:3] + every[4:]]
 
 
 def test_a_part_casts_its_shadow_away_from_the_lamp():
