@@ -75,7 +75,7 @@ def get_config() -> ConfigDict:
         "renders": 300,  # of each of its two sets
         "steps": 600,  # on the first set; two thirds as many on the second, and a third for each self-training round
         "learning_rate": 3e-3,
-        "thresholds": (0.92, 0.85, 0.75),  # of a class's reference score: for each round, and then for the detector
+        "thresholds": (0.92, 0.85, 0.75),  # of a class's reference score: for each round, then to measure the camera
         "spread": 0.17,  # the least spread of scales in its second set, as a natural logarithm
         "megapixels": 50.0,  # of photos that it looks at, at its own scale
     }
@@ -93,7 +93,7 @@ def get_config() -> ConfigDict:
     }
 
     # Each round trains the detector further. After all but the last, it helps to label the photos again.
-    config.rounds = 2
+    config.rounds = 3
     config.early_updates = 600  # of each round but the last
 
     # Of the detector's batches: what each photo adds, up to that of all the pseudo-labelled, or all the labelled ones;

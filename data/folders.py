@@ -130,6 +130,11 @@ def work_folder(folder: Path, kind: str, inputs: Iterable[PathLike | None] = ())
         yield stamp
 
 
+def code_key(module_file: str) -> str:
+    """Changes with the source of that module's package, whose constants shape a stage's output as settings do."""
+    return key_of([file_digest(file) for file in sorted(Path(module_file).parent.glob("*.py"))])
+
+
 def is_fresh(out: Path, key: str) -> bool:
     """Whether `out` is the whole, unchanged result of the inputs and settings that `key` stands for."""
     stamp = read_stamp(out)

@@ -58,7 +58,7 @@ def load_config(recipe: str | Path | ConfigDict = "default", overrides: Mapping[
             continue
         if name not in fields:
             close = difflib.get_close_matches(name, fields, n=1)
-            hint = f"Did you mean {close[0]}?" if close else "docs/recipes.md lists the fields."
+            hint = f"Did you mean {close[0]}?" if close else "docs/config.md lists the fields."
             raise InputError(f"The config has no field {name}. {hint}")
         try:
             config.update_from_flattened_dict({name: _like(fields[name], value)})

@@ -34,11 +34,14 @@ class Camera:
 
 
 def random_camera(
-    rng: np.random.Generator, size: tuple[int, int], part_px: float, elevation: tuple[float, float]
+    rng: np.random.Generator, size: tuple[int, int], part_px: float, elevation: tuple[float, float], roll: float = 4.0
 ) -> Camera:
-    """Looks at the origin, where a length of 1 spans `part_px` pixels. `elevation` is in degrees above the floor."""
+    """Looks at the origin, where a length of 1 spans `part_px` pixels.
+
+    `elevation` is in degrees above the floor, and `roll` is the standard deviation of its turn about its own axis.
+    """
     degrees = rng.uniform(*elevation)
-    axes = Rotation.from_euler("ZXZ", [0, -90 - degrees, rng.normal(0, 4)], degrees=True).as_matrix().T
+    axes = Rotation.from_euler("ZXZ", [0, -90 - degrees, rng.normal(0, roll)], degrees=True).as_matrix().T
     # Far enough that the horizon is out of view, and that no part comes near the lens.
     focal = max(max(size) * rng.uniform(1, 2.5) / np.sin(np.radians(degrees)), 10 * part_px)
     position, centre = -axes[2] * focal / part_px, np.divide(size, 2)

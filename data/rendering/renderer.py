@@ -20,6 +20,8 @@ from .tracing import SUPERSAMPLE, Scene, Surface
 
 _VIEWER_BACKGROUND = 0.8
 _BRIGHTLY_LIT = 0.12  # a dark floor may be dark by its colour, under lamps that make the parts glare
+_HAND_HELD = 1.6  # a camera whose scale varies by this factor may be held askew too
+_ROLLS = (4.0, 18.0)
 _MIN_PIXELS = 6
 _MIN_VISIBLE_BOX = 0.2  # of a part's whole box: a sliver at the rim or under a heap cannot be told from anything else
 _MAX_PARTS = 18  # in each 256×256 pixels
@@ -70,7 +72,8 @@ class Renderer:
     def _view(self, index: int) -> tuple[np.random.Generator, float, Camera]:
         rng = np.random.default_rng([self.seed, index])
         part_px = float(np.exp(rng.uniform(*np.log(self.part_px))))
-        return rng, part_px, random_camera(rng, self.size, part_px, self.elevation)
+        roll = rng.choice(_ROLLS) if self.part_px[1] > _HAND_HELD * self.part_px[0] else _ROLLS[0]
+        return rng, part_px, random_camera(rng, self.size, part_px, self.elevation, roll)
 
     def _choose_bodies(self, rng: np.random.Generator, part_px: float, heaped: bool) -> list[Body]:
         classes = list(self.parts.values())

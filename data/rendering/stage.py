@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from ..dataset import read_dataset, write_classes, write_sample
 from ..errors import InputError, log_problems
-from ..folders import PathLike, file_digest, is_fresh, key_of, staged
+from ..folders import PathLike, code_key, file_digest, is_fresh, key_of, staged
 from ..formats.cad import cad_key, read_cad
 from ..processes import end_with_parent, keep_freed_memory
 from ..shards import Shard
@@ -70,7 +70,7 @@ def render(
         new_poses,
     )
     settings = [count, size, look, part_px, elevation, arrangement, units, seed, *filter(None, [scene])]
-    if is_fresh(out, key := key_of(cad_key(cad), photos and photos.key, *settings)):
+    if is_fresh(out, key := key_of(code_key(__file__), cad_key(cad), photos and photos.key, *settings)):
         return out
     catalogue = read_cad(cad, units).checked()
     shots, left_out = read_shots(Path(poses), catalogue) if poses else ([], [])

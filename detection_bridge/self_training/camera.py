@@ -32,6 +32,7 @@ _POSES = 400
 _OUTLIER = 0.02  # the density of boxes that fit no part
 _OCCLUDED = 0.15  # the density of boxes that are shorter than their part, as something hides the rest
 _BOX_ERROR = 0.06  # of the logarithm of a box's length
+_UNSEEN = 1.6  # the parts that are found with confidence are those of usual size, so they understate the spread
 _EDGE_PX = 2
 _PLACE_SPREADS = (0.46, 0.35, 0.22)  # of `Placed.places`, over a frame of 4 by 3
 _OFFSET = 0.04  # how far a class's boxes may be off its CAD file, from tolerances, glare and the boxes' own bias
@@ -60,7 +61,7 @@ class CameraFit(NamedTuple):
     trend: tuple[float, ...] = (0.0, 0.0, 0.0)  # of that logarithm with each of `Placed.places`: tilt and perspective
     aligned: tuple[float, float] = (0.0, 0.0)  # the shares of parts that lie across the frame, and down it
     look_weight: float = 1.0  # the power of the look's probabilities that predicts the boxes best
-    boxes: int = 0  # how many it was fitted to
+    boxes: int = 0  # how many the scale was fitted to
     offsets: tuple[float, ...] = ()  # for each class, the logarithm of its boxes' length over its CAD file's
 
     @classmethod
@@ -70,7 +71,8 @@ class CameraFit(NamedTuple):
     @property
     def true_spread(self) -> float:
         """Of the scale at one place in the frame, without what the boxes' own error adds."""
-        return float(np.sqrt(max(self.spread**2 - _BOX_ERROR**2, self.spread**2 / 4))) if self.boxes else self.spread
+        seen = np.sqrt(max(self.spread**2 - _BOX_ERROR**2, self.spread**2 / 4))
+        return float(_UNSEEN * seen) if self.boxes else self.spread
 
     @property
     def whole_spread(self) -> float:
@@ -104,7 +106,7 @@ class BoxModel:
             return fitness.max() - cost, fit._replace(scale=round(float(np.exp(scales[fitness.argmax()])), 1))
 
         # Each group of parameters is searched in turn, with the others held.
-        fit, spreads = start._replace(boxes=len(lengths)), (start.spread,) if scale_known else _SPREADS
+        fit, spreads = (start, (start.spread,)) if scale_known else (start._replace(boxes=len(lengths)), _SPREADS)
         for _ in range(3):
             choices = itertools.product(_LOOK_WEIGHTS, _ALIGNED, spreads)
             fit = max(at_best_scale(fit._replace(look_weight=w, aligned=a, spread=s)) for w, a, s in choices)[1]

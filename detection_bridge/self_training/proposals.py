@@ -43,7 +43,7 @@ def fused(views: Sequence[Proposals], say: Sequence[float] = ()) -> Proposals:
     """Non-maximum suppression with no class, over one or more views of an image, in which the suppressed boxes vote.
 
     A part's objectness is its mean over the views, so one that a view misses loses that view's share. `say` has
-    each view's weight in the vote on the class, if they differ.
+    each view's weight in that mean and in the vote on the class, if they differ.
     """
     every = joined(views)
     view_of = np.repeat(np.arange(len(views)), [len(view.boxes) for view in views])
@@ -60,7 +60,7 @@ def fused(views: Sequence[Proposals], say: Sequence[float] = ()) -> Proposals:
         weights = voters.objectness[None] + 1e-9
         votes = weights * says[iou > _VOTE_IOU]
         box, classes = weights**2 @ voters.boxes / (weights**2).sum(), votes @ voters.classes / votes.sum()
-        rows.append(Proposals(box, in_views.mean(keepdims=True), classes))
+        rows.append(Proposals(box, np.average(in_views, weights=say or None, keepdims=True), classes))
     merged = joined(rows)
     return merged.select(np.argsort(-merged.objectness, kind="stable"))
 

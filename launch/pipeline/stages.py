@@ -57,6 +57,11 @@ class Stages:
     inputs: Inputs
     clock: Clock
 
+    @property
+    def render_count(self) -> int:
+        """For one round. With many classes there are more, so that each is seen from enough sides."""
+        return round(min(max(len(self.inputs.parts) / self.config.classes_per_count, 1), 4) * self.config.render.count)
+
     @contextlib.contextmanager
     def making(self, out: Path, name: str, message: str = "") -> Iterator[None]:
         """A study's jobs may want one stage at the same time. Then one makes it, and the others wait."""

@@ -11,6 +11,7 @@ from ...data import folders
 from ...data.dataset import Dataset
 from ...data.frames import Frame
 from ...data.hub import NoWeights, weights_file
+from ...detection_bridge import self_training
 from ...detection_bridge.self_training.features import WINDOW_PX
 from ...detection_bridge.self_training.labeller import Labeller, Labelling
 from ...detection_bridge.self_training.photo_copies import write_backdrops
@@ -20,6 +21,7 @@ from ...detection_bridge.self_training.site import find_zoom, likely_elevation
 from ...detection_bridge.self_training.teacher import LARGEST_ZOOM, PART_PX, SURVEY_PX, Teacher
 from ..recipes import may_download
 from ..runtime import configure_jax
+from .outlook import write_preview
 from .stages import Stages
 
 _FEW = 12  # photos
@@ -58,6 +60,7 @@ def teach(stages: Stages, labeller: Labeller, weights: Path, folder: Path) -> Ta
     survey = stages.render(
         folder / "survey", "the parts at many sizes and tilts", 50, real=backdrops, part_px=SURVEY_PX, **options
     )
+    write_preview(folder.parent, survey, photos, same_scale=False)
 
     def find(out: Path) -> dict[str, Proposals]:
         teacher.learn([(teacher.examples(survey), 4)], settings.steps, settings.learning_rate)
@@ -74,7 +77,8 @@ def teach(stages: Stages, labeller: Labeller, weights: Path, folder: Path) -> Ta
         return found
 
     shared = settings.to_dict() | {"weights": folders.file_digest(weights)}, config.pseudo_labels.to_dict()
-    key = folders.key_of(shared, config.camera.to_dict(), labeller.assumed, survey.key, photos.key, config.seed)
+    code = folders.code_key(self_training.__file__)
+    key = folders.key_of(code, shared, config.camera.to_dict(), labeller.assumed, survey.key, photos.key, config.seed)
     with stages.making(folder / "first", "teach", "Training the teacher, and finding the parts in the photos"):
         proposals = stored_proposals(folder / "first", key, find)
         teacher.load(folder / "first/head.npz")

@@ -16,6 +16,7 @@ from ...detection_bridge.self_training.site import Site, find_zoom, working_zoom
 from ...detection_bridge.self_training.student import student_views
 from ...detection_bridge.yolo.process import open_detector
 from .arms import Sources, Trained, photo_sources, train_arms, untrained_arms
+from .outlook import plan, write_preview
 from .stages import Source, Stages
 from .teaching import Taught, teach, teacher_weights, thresholds
 
@@ -34,23 +35,24 @@ class Prepared(NamedTuple):
 def unpaired_chain(stages: Stages, workdir: Path) -> tuple[Trained, Taught | None]:
     config, labeller = stages.config, make_labeller(stages)
     weights = teacher_weights(stages)
+    log.info("%s", plan(stages, config.rounds, teaches=bool(weights)))
     taught = teach(stages, labeller, weights, workdir / "teacher") if weights else None
     labelling = taught.labelling if taught else labeller.label({}, thresholds(stages, 1))
-    # With no teacher to be had, one more round lets the detector stand in for it.
-    count = config.rounds + (not taught and config.teacher.weights != "none")
     detectors, rounds = untrained_arms(stages), list[Path]()
-    for number in range(1, count + 1):
-        log.info("Round %d of %d", number, count)
-        folder, is_last = workdir / f"round-{number}", number == count
+    for number in range(1, config.rounds + 1):
+        log.info("Round %d of %d", number, config.rounds)
+        folder, is_last = workdir / f"round-{number}", number == config.rounds
         prepared = prepare_photos(stages, labeller, labelling, folder)
         renders = stages.inputs.source or matched_renders(stages, prepared, folder / "renders", number)
-        sources = _sources(stages, prepared.photos, renders, folder)
+        write_preview(workdir, renders, prepared.photos, same_scale=bool(prepared.site.camera.boxes))
+        # The first detector sees none of the teacher's labels, so that the two make different mistakes.
+        sources = _sources(stages, prepared.photos, renders, folder, pseudo_labels=number > 1 or is_last)
         if is_last:
             translator = stages.translator(renders, prepared.photos, folder)
             some = renders.thinned(config.translated_images or len(renders.frames))
             sources["translated"] = [Source(stages.translate(translator, some, folder / "translated"))]
         changes: dict[str, Any] = {} if is_last else {"updates": config.early_updates}
-        changes["jitter"] = 0.7 * prepared.site.camera.true_spread if stages.inputs.cad else 1.0
+        changes["jitter"] = prepared.site.camera.true_spread if stages.inputs.cad else 1.0
         if rounds and folders.read_json(rounds[0] / "results.json")["started_from"] == "scratch":
             changes["fine_tuning"] = 1.0
         detectors = train_arms(
@@ -89,16 +91,15 @@ def matched_renders(stages: Stages, prepared: Prepared, out: Path, number: int, 
         *part_px, *elevation
     )
     options = {"real": prepared.backdrops.root, "part_px": part_px, "elevation": elevation}
-    more = min(max(len(stages.inputs.parts) / stages.config.classes_per_count, 1), 4)
-    changes["count"] = round(more * stages.config.render.count)
+    changes["count"] = stages.render_count
     return stages.render(out, what, number, arrangement=site.arrangement, **options, **changes)
 
 
-def _sources(stages: Stages, photos: Dataset, renders: Dataset, folder: Path) -> Sources:
+def _sources(stages: Stages, photos: Dataset, renders: Dataset, folder: Path, *, pseudo_labels: bool) -> Sources:
     """Until there are translations, the renders stand in for them."""
     config, given = stages.config, {frame.name for frame in stages.inputs.photos.frames if frame.labelled}
     labelled = photos.where(lambda frame: frame.name in given)
-    pseudo_labelled = photos.where(lambda frame: frame.labelled and frame.name not in given)
+    pseudo_labelled = photos.where(lambda frame: pseudo_labels and frame.labelled and frame.name not in given)
     own, theirs = photo_sources(labelled, pseudo_labelled, config.shares)
 
     def with_collages(sources: list[Source], name: str) -> list[Source]:
@@ -116,7 +117,7 @@ def _sources(stages: Stages, photos: Dataset, renders: Dataset, folder: Path) ->
 def _joint_proposals(
     stages: Stages, labeller: Labeller, labelling: Labelling, taught: Taught | None, trained: Path, out: Path
 ) -> dict[str, Proposals]:
-    """The detector's proposals at a few zooms, with the teacher's as one more view that has half the say on classes."""
+    """The detector's proposals at a few zooms, with the teacher's as one more view that has half the say."""
     photos, camera = labeller.photos.unlabelled().thinned(stages.config.pseudo_labels.photos), labelling.site.camera
     teachers: Mapping[str, Proposals] = taught.proposals if taught else {}
 

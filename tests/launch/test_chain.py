@@ -12,9 +12,13 @@ from types import SimpleNamespace
 import pytest
 from cad2real.data import read_dataset, render
 from cad2real.data.folders import file_digest
+from cad2real.data.formats.images import decode
 from cad2real.detection_bridge import detect, watch
 from cad2real.launch import load_config, run
 from cad2real.launch.cli.entry import main
+from cad2real.launch.pipeline.inputs import read_inputs
+from cad2real.launch.pipeline.outlook import plan
+from cad2real.launch.pipeline.stages import Clock, Stages
 
 torch = pytest.importorskip("torch")
 CLASSES = ["001", "<b>größe 'x'", "no"]
@@ -69,6 +73,21 @@ def test_results_compare_the_detector_with_one_trained_on_renders_alone(job):
     assert "training on translations" in (job.work / "report.html").read_text()
     assert sorted(job.results["arms"]["randomized"]["per_class"]) == CLASSES
     assert {"render", "teach", "train", "translate", "detect"} <= job.results["seconds"].keys()
+
+
+def test_the_preview_has_a_row_of_renders_and_one_of_photos(job):
+    height, width = decode(job.work / "preview.jpg").shape[:2]
+    assert width > height > 2 * 64
+
+
+def test_the_plan_counts_the_work_and_its_estimate_grows_with_it(cad, photos):
+    def planned(**overrides):
+        config = load_config("default", overrides)
+        return plan(Stages(config, read_inputs(cad, None, photos, None, None, config), Clock()), 3, teaches=True)
+
+    usual, longer = planned(), planned(**{"detector.updates": 20_000})
+    assert "render 3,000 images; train the teacher for 1,400 steps" in usual
+    assert int(re.findall(r"(\d+) minutes", longer)[0]) > 3 * int(re.findall(r"(\d+) minutes", usual)[0])
 
 
 def test_no_process_opens_a_connection(job):

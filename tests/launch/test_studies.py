@@ -26,12 +26,12 @@ def test_a_study_is_split_resumed_and_reported_with_equal_updates(cad, renders, 
     assert "&lt;real&gt;" in (tmp_path / "report.html").read_text()
 
 
-def test_a_whole_run_is_shown_only_its_labels_and_with_no_teacher_to_be_had_takes_another_round(
+def test_a_whole_run_is_shown_only_its_labels_and_says_when_there_is_no_teacher_to_be_had(
     cad, renders, photos, tiny, tmp_path
 ):
     pytest.importorskip("ultralytics")
     config = with_study(
-        tiny(rounds=1, steps=2, teacher__weights="facebook/dinov2-small"),
+        tiny(steps=2, teacher__weights="facebook/dinov2-small"),
         seeds=(0,),
         arms={},
         translators={},
