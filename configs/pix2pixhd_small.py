@@ -1,4 +1,4 @@
-"""The paired method, narrowed until it learns on two cores. docs/results.md gives its figures.
+"""The paired method, narrowed until it learns on two cores.
 
 cad2real run --config=pix2pixhd_small --cad=meshes --real=BOP_SCENE --workdir=work
 """

@@ -1,4 +1,4 @@
-"""RDB-CycleGAN's structure, narrowed until it trains on two cores. docs/results.md shows what it learns.
+"""RDB-CycleGAN's structure, narrowed until it trains on two cores.
 
 cad2real train --config=rdb_cyclegan_small --source=renders --real=photos --workdir=work
 """

@@ -2,7 +2,7 @@
 
     cad2real study --config=default_study_small --cad=parts --real=labelled --test=test --workdir=work
 
-docs/studies.md explains the fields, and gives the results.
+docs/studies.md explains the fields.
 """
 
 from typing import Any
