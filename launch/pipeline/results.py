@@ -97,7 +97,7 @@ def _on_the_photos(stages: Stages, model: Path) -> dict[str, Detections]:
     if not frames:
         return {}
     with stages.clock.stage("prelabel"), open_detector(model) as detector:
-        return {frame.name: detector(frame.load().image, _FAINTEST) for frame in frames}
+        return {frame.name: detector(frame.load().image, _FAINTEST, detector.zoom) for frame in frames}
 
 
 def _teacher(stages: Stages, taught: Taught, found: Mapping[str, Detections]) -> dict[str, Any]:

@@ -79,7 +79,7 @@ def _detections(model: Path, photos: Dataset) -> list[tuple[str, Sample]]:
     with open_detector(model) as detector:
         for frame in photos.spread(_PHOTOS):
             image = frame.load().image
-            found = detector(image, CONFIDENCE)
+            found = detector(image, CONFIDENCE, detector.zoom)
             detected.append((frame.name, Sample(image, found.boxes, tuple(found.names))))
     return detected
 

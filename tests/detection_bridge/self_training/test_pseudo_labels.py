@@ -93,5 +93,5 @@ def test_stored_proposals_come_back_whole_and_are_made_again_only_for_another_ke
 def test_agreement_is_low_for_a_class_that_the_teacher_names_otherwise():
     teachers = photo((0.9, 0), (0.9, 0))
     rows = agreement([Detections(teachers.boxes, np.array(["a", "b"]), np.ones(2))], [teachers], "abc")
-    assert [row["agreement"] for row in rows.values()] == [1, 0, None]
+    assert [row["agreement"] for row in rows.values()] == [0.5, 0, None]
     assert [row["confused_with"] for row in rows.values()] == [[], ["a"], []]
