@@ -15,6 +15,7 @@ _INVERTED = -0.5  # correlation, in every colour
 _SHIFT_PX, _SHIFT_SHARE = 2.0, 0.08  # a part may move by the larger of these; the share is of its box's mean side
 _BETTER_ELSEWHERE = 1.08
 _KEPT_OF_PART, _KEPT_OF_HALF = 0.42, 0.3
+_SMALL_PX = 24
 _NEW_EDGE = 2.0  # grey levels a pixel, beyond what noise and the render's own edges explain
 _NEW_PIXELS = 12
 _AGREEMENT = 0.17  # between the directions of edges; unrelated pictures rarely reach it
@@ -107,7 +108,8 @@ def _fault_of_part(render: Sample, index: int, expected: _Edges, found: _Edges) 
     if kept.sum() < _KEPT_OF_PART * due.sum():
         return "is erased or blurred away"
     rows, columns = len(due) // 2, due.shape[1] // 2
-    for half in (np.s_[:rows], np.s_[rows:], np.s_[:, :columns], np.s_[:, columns:]):
+    seam = 2 * int(side < _SMALL_PX)  # where half of a small part is gone, the rest of it blurs over the middle
+    for half in (np.s_[: rows - seam], np.s_[rows + seam :], np.s_[:, : columns - seam], np.s_[:, columns + seam :]):
         if due[half].sum() > 0.1 * due.sum() and kept[half].sum() < _KEPT_OF_HALF * due[half].sum():
             return "is partly missing"
     return None
