@@ -59,4 +59,4 @@ class Notes:
             colour = ImageColor.getrgb(str(fields["colour"]))[:3] if "colour" in fields else ()
         except ValueError as error:
             raise InputError(f'{place}: {error}. Give one such as "orange" or "#c0a040".') from error
-        return Note(**fields | {"colour": colour})
+        return Note(**fields)._replace(colour=colour)

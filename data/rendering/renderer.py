@@ -90,7 +90,7 @@ class Renderer:
                 distractor = self.distractors[rng.integers(len(self.distractors))].scaled(np.exp(rng.normal(0, 0.5)))
                 bodies.insert(rng.integers(1, len(bodies) + 1), distractor)
             for _ in range(rng.poisson(0.5 + 0.15 * count) if self.fixtures else 0):
-                bodies.insert(rng.integers(1, len(bodies) + 1), self.fixtures[rng.integers(len(self.fixtures))])
+                bodies.insert(rng.integers(1, len(bodies) + 1), self.fixtures[int(rng.integers(len(self.fixtures)))])
         return bodies
 
 
