@@ -6,21 +6,30 @@ from typing import Any
 
 import jax
 
-_ON_A_CPU = {
-    # Matrix products go to Eigen, which runs large batched ones up to 1.6 times as fast as YNNPACK does.
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE",
-    # By default a device that waits 40 s for another ends the process, as after a laptop's sleep.
-    "xla_cpu_collective_call_terminate_timeout_seconds": 7 * 24 * 3600,
+_BY_PLATFORM: dict[str, dict[str, Any]] = {
+    "cpu": {
+        # Matrix products go to Eigen, which runs large batched ones up to 1.6 times as fast as YNNPACK does.
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE",
+        # By default a device that waits 40 s for another ends the process, as after a laptop's sleep.
+        "xla_cpu_collective_call_terminate_timeout_seconds": 7 * 24 * 3600,
+    },
+    "gpu": {
+        # A whole step becomes one CUDA graph, in which kernels that do not depend on each other run side by side.
+        "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONVOLUTION,DYNAMIC_SLICE_FUSION",
+        "xla_gpu_graph_min_graph_size": 1,
+        "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
+    },
 }
 
 
 @functools.cache
 def _options() -> dict[str, Any]:
+    options = _BY_PLATFORM.get(jax.default_backend(), {})
     try:
-        jax.jit(abs, compiler_options=_ON_A_CPU).lower(0.0).compile()
+        jax.jit(abs, compiler_options=options).lower(0.0).compile()
     except jax.errors.JaxRuntimeError:  # XLA renames its options between releases
         return {}
-    return _ON_A_CPU if jax.default_backend() == "cpu" else {}
+    return options
 
 
 def tuned_jit(function: Callable[..., Any], **options: Any) -> Any:

@@ -14,6 +14,7 @@ from .checkpoints import Checkpoints
 from .compiler import tuned_jit
 from .methods.codebook import draw_hints
 from .methods.definitions import Generator, Method
+from .methods.networks import CycleGenerator
 from .methods.paired_networks import PairedGenerator
 from .steps import to_signed, to_uint8
 
@@ -55,12 +56,12 @@ class Translator:
         self, images: Sequence[np.ndarray], seeds: Sequence[int], regions: Sequence[np.ndarray] = ()
     ) -> list[np.ndarray]:
         """Each result depends on its image and seed alone. A paired generator also needs each image's `regions`."""
-        padded, rngs = list(map(self._padded, images)), list(map(np.random.default_rng, seeds))
+        padded = list(map(self._padded, images))
         if isinstance(self.generator, PairedGenerator):
-            kinds = self.generator.kinds
+            kinds, rngs = self.generator.kinds, map(np.random.default_rng, seeds)
             noise = [draw_hints(rng, kinds, self._padded(x)) for rng, x in zip(rngs, regions, strict=True)]
         else:
-            noise = [rng.standard_normal((*x.shape[:2], 1), np.float32) for rng, x in zip(rngs, padded, strict=True)]
+            noise = [self._noise(x, seed) for x, seed in zip(padded, seeds, strict=True)]
         by_shape = collections.defaultdict(list)
         results: dict[int, np.ndarray] = {}
         for index, image in enumerate(padded):
@@ -72,18 +73,18 @@ class Translator:
             size = max(_BATCH_PIXELS[jax.default_backend()] // (height * width), 1)
             for batch in (indices[start : start + size] for start in range(0, len(indices), size)):
                 full = np.resize(batch, size)
-                output = self._run(
-                    self.weights, np.stack([padded[i] for i in full]), np.stack([noise[i] for i in full])
-                )
+                output = self._run(self.weights, *(_stacked([x[i] for i in full]) for x in (padded, noise)))
                 results |= dict(zip(batch, np.asarray(output), strict=False))
         return [results[index][: image.shape[0], : image.shape[1]] for index, image in enumerate(images)]
 
     def flops(self, height: int, width: int) -> float:
         """What the compiler counts for one image that needs no tiles, with an unpaired generator."""
         image = self._padded(np.zeros((height, width, 3), np.uint8))[None]
-        return (
-            self._run.lower(self.weights, image, image[..., :1].astype(np.float32)).compile().cost_analysis()["flops"]
-        )
+        return self._run.lower(self.weights, image, self._noise(image[0], 0)[None]).compile().cost_analysis()["flops"]
+
+    def _noise(self, image: np.ndarray, seed: int) -> np.ndarray:
+        channels = 0 if isinstance(self.generator, CycleGenerator) else 1  # it takes none, so a GPU need not wait
+        return np.random.default_rng(seed).standard_normal((*image.shape[:2], channels), np.float32)
 
     def _padded(self, x: np.ndarray) -> np.ndarray:
         margins = [(0, -side % _BUCKET) for side in x.shape[:2]]
@@ -111,3 +112,8 @@ class Translator:
             starts = np.linspace(0, image.shape[axis] - patch, _SURVEY_GRID).astype(int)
             image = image.take((starts[:, None] + np.arange(patch)).ravel(), axis)
         return image
+
+
+def _stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """A large frame goes alone, and is not copied."""
+    return np.stack(arrays) if len(arrays) > 1 else arrays[0][None]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_WARM_UP = 2
+_WARM_UP = 3  # PyTorch compiles, warms up and records a CUDA graph in one call each
 _MIN_REPEATS, _MIN_SECONDS = 5, 4.0
 
 
@@ -23,6 +23,9 @@ class Case(NamedTuple):
         rng = np.random.default_rng(0)
         batch = {domain: rng.integers(0, 256, (*self.shape, 3), np.uint8) for domain in ("source", "real")}
         return batch | ({"regions": rng.integers(0, 4, (*self.shape, 2), np.uint8)} if "paired" in self.config else {})
+
+
+Measure = Callable[[Callable[[], Any]], tuple[float, float]]
 
 
 def measure(call: Callable[[], Any]) -> tuple[float, float]:

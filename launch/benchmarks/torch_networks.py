@@ -62,16 +62,28 @@ def patch_discriminator(width: int) -> nn.Module:
     return nn.Sequential(*layers, nn.Conv2d(8 * width, 1, 4, 1, 1))
 
 
+def _edge_padded(x: Tensor) -> Tensor:
+    if not torch.compiler.is_compiling():
+        return F.pad(x, (1, 1, 1, 1), "replicate")
+    x = torch.cat([x[..., :1], x, x[..., -1:]], 3)  # the compiler gets the layout of `pad`'s gradient wrong
+    return torch.cat([x[:, :, :1], x, x[:, :, -1:]], 2)
+
+
+class EdgePaddedConv(nn.Conv2d):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(_edge_padded(x))
+
+
 class Refiner(nn.Module):
     def __init__(self, model: Mapping[str, Any]) -> None:
         super().__init__()
         width = model["width"]
         self.body = nn.Sequential(
             nn.PixelUnshuffle(2),
-            nn.Conv2d(16, width, 3, padding=1, padding_mode="replicate"),
+            EdgePaddedConv(16, width, 3),
             nn.LeakyReLU(0.2, inplace=True),
             *(DenseBlock(width, model["growth"]) for _ in range(model["dense_blocks"])),
-            nn.Conv2d(width, 12, 3, padding=1, padding_mode="replicate"),
+            EdgePaddedConv(width, 12, 3),
             nn.PixelShuffle(2),
         )
 
@@ -80,7 +92,7 @@ class Refiner(nn.Module):
 
 
 def _blurred(x: Tensor) -> Tensor:
-    return F.avg_pool2d(F.avg_pool2d(F.pad(x, (1, 1, 1, 1), "replicate"), 2, 1), 2, 1)
+    return F.avg_pool2d(F.avg_pool2d(_edge_padded(x), 2, 1), 2, 1)
 
 
 class MagnifiedDetail(nn.Module):

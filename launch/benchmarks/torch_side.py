@@ -6,29 +6,39 @@ from typing import Any
 import torch
 
 from ...data.processes import keep_freed_memory
-from .timing import Case, figures, measure
+from .timing import Case, Measure, figures, measure
 from .torch_steps import Baseline
 
 log = logging.getLogger(__name__)
 
 
 def time_baseline(case: Case, platform: str, tuned: bool) -> dict[str, Any]:
-    """The tuned baseline gets our allocator settings too, and is the fastest of three forms."""
-    device = "cuda" if platform == "gpu" else "cpu"
-    torch.backends.cudnn.benchmark = True
-    if tuned:
-        keep_freed_memory()
-    timings = [_time_form(case, device, tuned, channels_last=False, compiled=False)]
-    if tuned:  # channels-last is not always the faster layout: instance norm converts it back
-        timings.append(_time_form(case, device, tuned, channels_last=True, compiled=False))
-        try:
-            timings.append(_time_form(case, device, tuned, channels_last=True, compiled=True))
-        except Exception as error:  # it may lack a C++ compiler, or fail its own checks in the code that it made
-            log.warning("torch.compile failed (%s), so torch_tuned is eager.", type(error).__name__)
+    """The tuned baseline is the fastest of its eager forms and its compiled one."""
+    timings = time_eager(case, platform, tuned) + (time_compiled(case, platform) if tuned else [])
     return max(timings, key=lambda timing: timing["images_per_s"])
 
 
-def _time_form(case: Case, device: str, tuned: bool, **form: bool) -> dict[str, Any]:
+def time_eager(case: Case, platform: str, tuned: bool) -> list[dict[str, Any]]:
+    """Channels-last is not always the faster layout: instance norm converts it back."""
+    layouts = (False, True) if tuned else (False,)
+    return [_time_form(case, platform, tuned, measure, channels_last=last, compiled=False) for last in layouts]
+
+
+def time_compiled(case: Case, platform: str, measure: Measure = measure) -> list[dict[str, Any]]:
+    try:
+        return [_time_form(case, platform, True, measure, channels_last=True, compiled=True)]
+    except Exception as error:  # it may lack a C++ compiler, or fail its own checks in the code that it made
+        log.warning("torch.compile failed, so torch_tuned is eager. %s: %.300s", type(error).__name__, error)
+        return []
+
+
+def _time_form(case: Case, platform: str, tuned: bool, measure: Measure, **form: bool) -> dict[str, Any]:
+    device = "cuda" if platform == "gpu" else "cpu"
+    torch.backends.cudnn.benchmark = True
+    if tuned:  # it gets our allocator settings too
+        keep_freed_memory()
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
     baseline = Baseline(case.config, device, tuned, **form)
     given = {name: torch.from_numpy(images) for name, images in case.batch().items()}
 

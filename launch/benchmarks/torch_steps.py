@@ -28,7 +28,7 @@ def ssim(a: Tensor, b: Tensor) -> Tensor:
 
 
 class Baseline:
-    """`tuned` adds fused Adam and, where the hardware has it, bfloat16."""
+    """`tuned` adds fused Adam and, where the hardware has it, bfloat16. On a GPU, `compiled` adds CUDA graphs."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Baseline:
         self.pools: dict[str, list[Tensor]] = {k: [] for k in self.generators}
         if compiled:
             for network in (*self.generators.values(), *self.discriminators.values()):
-                network.compile(dynamic=False)
+                network.compile(dynamic=False, mode="reduce-overhead" if device == "cuda" else None)
 
     def autocast(self) -> contextlib.AbstractContextManager[Any]:
         return torch.autocast(self.device, torch.bfloat16, enabled=self.bfloat16)
@@ -97,6 +97,7 @@ class Baseline:
         )
 
     def step(self, batch: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        torch.compiler.cudagraph_mark_step_begin()
         generator_adam, discriminator_adam = self.optimisers
         if self.config["method"] == "paired":
             with self.autocast():
@@ -124,9 +125,9 @@ class Baseline:
         pool, size, shown = self.pools[domain], self.config["pool_size"], list(fakes)
         for index, fake in enumerate(fakes if size else ()):
             if len(pool) < size:
-                pool.append(fake)
+                pool.append(fake.clone())  # a CUDA graph writes over its outputs
             elif (slot := random.randrange(2 * size)) < size:
-                shown[index], pool[slot] = pool[slot], fake
+                shown[index], pool[slot] = pool[slot], fake.clone()
         return torch.stack(shown).contiguous(memory_format=self.layout) if size else fakes
 
     @torch.no_grad()

@@ -9,7 +9,7 @@ def test_singular_values_come_near_one_and_directions_stay(shape):
 
     matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    values = left.T @ orthogonalised(matrix) @ right.T
+    values = left.T @ orthogonalised(torch.stack([matrix, 1000 * torch.rand_like(matrix)]))[0] @ right.T
     assert 0.6 < values.diag().min() <= values.diag().max() < 1.25
     assert (values - values.diag().diag()).abs().max() < 1e-3
 

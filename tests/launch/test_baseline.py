@@ -27,12 +27,14 @@ def ordered_like(template, tree):
 
 def as_torch(layer, kernel, bias):
     """Flax's depth runs over row, column and channel; PixelShuffle's over channel, row and column."""
+    from cad2real.launch.benchmarks.torch_networks import EdgePaddedConv
+
     kernel, bias = np.array(kernel), np.array(bias)
     if kernel.ndim == 2:
         return kernel.T.copy(), bias
-    if layer.padding_mode == "replicate" and layer.in_channels == 16:
+    if isinstance(layer, EdgePaddedConv) and layer.in_channels == 16:
         kernel = kernel[:, :, np.arange(16).reshape(4, 4).T.ravel()]
-    elif layer.padding_mode == "replicate":
+    elif isinstance(layer, EdgePaddedConv):
         order = np.arange(12).reshape(4, 3).T.ravel()
         kernel, bias = kernel[..., order], bias[order]
     return kernel.transpose((2, 3, 0, 1) if layer.transposed else (3, 2, 0, 1)).copy(), bias
@@ -78,3 +80,12 @@ def test_losses_and_gradients_match(tiny, recipe):
         floor = 1e-5 * max(np.linalg.norm(value) for _, value in pairs)  # a bias before a norm has no gradient
         for expected, actual in pairs:
             assert np.linalg.norm(actual - expected) <= 5e-3 * np.linalg.norm(expected) + floor
+
+
+def test_the_compiled_baseline_pads_as_the_eager_one(monkeypatch):
+    from cad2real.launch.benchmarks.torch_networks import EdgePaddedConv
+
+    conv, x = EdgePaddedConv(3, 4, 3), torch.rand(2, 3, 5, 6)
+    eager = conv(x)
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
+    torch.testing.assert_close(conv(x), eager)

@@ -4,6 +4,7 @@ import pytest
 from cad2real.translation.layers import winograd
 from cad2real.translation.layers.convolutions import PLAIN
 from cad2real.translation.layers.fast_convolutions import FAST
+from cad2real.translation.layers.gpu_convolutions import ON_A_GPU
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -12,13 +13,13 @@ def normal(*shape):
     return np.random.default_rng(shape).standard_normal(shape, np.float32) / np.float32(np.prod(shape[:-1]) ** 0.25)
 
 
-def assert_same_values_and_gradients(function, *arguments):
+def assert_same_values_and_gradients(function, *arguments, form=FAST):
     def both(ops, *arguments):
         value, pull_back = jax.vjp(lambda *a: function(ops, *a), *arguments)
         return jax.tree.leaves((value, pull_back(normal(*value.shape))))
 
     compiled = jax.jit(both, static_argnums=0)
-    for fast, plain in zip(compiled(FAST, *arguments), compiled(PLAIN, *arguments), strict=True):
+    for fast, plain in zip(compiled(form, *arguments), compiled(PLAIN, *arguments), strict=True):
         np.testing.assert_allclose(fast, plain, atol=2e-5 * float(abs(plain).max()))
 
 
@@ -32,6 +33,18 @@ def assert_same_values_and_gradients(function, *arguments):
 def test_conv(size, stride, inputs, outputs, height, width):
     x, kernel = normal(2, height, width, inputs), normal(size, size, inputs, outputs)
     assert_same_values_and_gradients(lambda ops, x, kernel: ops.conv(x, kernel, stride), x, kernel)
+
+
+@pytest.mark.parametrize(
+    ("size", "stride", "padding", "inputs", "outputs"),
+    [(7, 1, 0, 3, 16), (7, 1, 0, 16, 3), (4, 2, 1, 3, 16), (4, 2, 2, 6, 16), (4, 1, 1, 16, 1), (4, 1, 2, 16, 1)],
+)
+@settings(max_examples=2)
+@example(height=8, width=16)
+@given(height=st.integers(7, 12), width=st.integers(7, 26))
+def test_a_gpus_conv(size, stride, padding, inputs, outputs, height, width):
+    x, kernel = normal(2, height, width, inputs), normal(size, size, inputs, outputs)
+    assert_same_values_and_gradients(lambda ops, *a: ops.conv(*a, stride, padding), x, kernel, form=ON_A_GPU)
 
 
 @pytest.mark.parametrize("size", [2, 3, 4])

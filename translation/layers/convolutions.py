@@ -1,6 +1,6 @@
 """The three convolution operators that every network is made of, as XLA's own convolutions.
 
-Activations are NHWC and kernels HWIO. `fast_convolutions` computes the same three functions another way.
+Activations are NHWC and kernels HWIO. `fast_convolutions` and `gpu_convolutions` compute the same in other ways.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,14 +9,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-_LAYOUT = ("NHWC", "HWIO", "NHWC")
+LAYOUT = ("NHWC", "HWIO", "NHWC")
 SLOPE = 0.2
 
 
 class Convolutions(NamedTuple):
     """One implementation of the operators. Networks take this, and do not know which one they have."""
 
-    conv: Callable[[jax.Array, jax.Array, int], jax.Array]
+    conv: Callable[[jax.Array, jax.Array, int, int], jax.Array]
     conv_transpose: Callable[[jax.Array, jax.Array], jax.Array]
     dense_convs: Callable[[jax.Array, Sequence[jax.Array], Sequence[jax.Array]], jax.Array]
 
@@ -40,21 +40,21 @@ def depth_to_space(x: jax.Array) -> jax.Array:
     return x.reshape(n, height, width, 2, c // 2).swapaxes(2, 3).reshape(n, 2 * height, 2 * width, c // 4)
 
 
-def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """Cross-correlation with no padding."""
-    return jax.lax.conv_general_dilated(x, kernel, (stride, stride), "VALID", dimension_numbers=_LAYOUT)
+def conv(x: jax.Array, kernel: jax.Array, stride: int, padding: int = 0) -> jax.Array:
+    """Cross-correlation, with zero padding."""
+    return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, ((padding,) * 2,) * 2, dimension_numbers=LAYOUT)
 
 
 def conv_transpose(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """The 3×3 transposed convolution that doubles the size: stride 2, padding 1, output padding 1."""
     return jax.lax.conv_general_dilated(
-        x, kernel[::-1, ::-1], (1, 1), ((1, 2), (1, 2)), lhs_dilation=(2, 2), dimension_numbers=_LAYOUT
+        x, kernel[::-1, ::-1], (1, 1), ((1, 2), (1, 2)), lhs_dilation=(2, 2), dimension_numbers=LAYOUT
     )
 
 
 def dense_convs(x: jax.Array, kernels: Sequence[jax.Array], biases: Sequence[jax.Array]) -> jax.Array:
     """Zero-padded 3×3 convolutions that each see all earlier outputs, with leaky ReLU after all but the last."""
-    return regrouped(x, kernels, biases, lambda y: pad(y, 1), lambda y, kernel: conv(y, kernel, 1), lambda y: y)
+    return regrouped(x, kernels, biases, lambda y: y, lambda y, kernel: conv(y, kernel, 1, 1), lambda y: y)
 
 
 def regrouped(

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 
 from . import winograd
-from .convolutions import Convolutions, depth_to_space, regrouped, space_to_depth
+from .convolutions import Convolutions, depth_to_space, pad, regrouped, space_to_depth
 
 _THIN = 8  # channels; fewer do not fill a vector register
 
 
-def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    size, _, inputs, outputs = kernel.shape
+def conv(x: jax.Array, kernel: jax.Array, stride: int, padding: int = 0) -> jax.Array:
+    x, (size, _, inputs, outputs) = pad(x, padding), kernel.shape
     balanced = max(inputs, outputs) < _THIN * min(inputs, outputs)
     if (size, stride) == (4, 2) or ((size, stride) == (7, 1) and balanced):
         return _conv_halved(x, kernel, stride)
@@ -87,4 +87,4 @@ def dense_convs(x: jax.Array, kernels: Sequence[jax.Array], biases: Sequence[jax
 
 
 # Jitted, so that layers of one shape are traced and differentiated once.
-FAST = Convolutions(jax.jit(conv, static_argnums=2), jax.jit(conv_transpose), jax.jit(dense_convs))
+FAST = Convolutions(jax.jit(conv, static_argnums=(2, 3)), jax.jit(conv_transpose), jax.jit(dense_convs))

@@ -6,13 +6,14 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from . import norms
 from .convolutions import PLAIN, Convolutions, pad
 from .fast_convolutions import FAST
+from .gpu_convolutions import ON_A_GPU
 
 _REFERENCE_INIT = nn.initializers.normal(0.02)
 _DENSE_INIT = nn.initializers.variance_scaling(2 * 0.1**2, "fan_in", "normal")  # ESRGAN: a tenth of He's
 _RESIDUAL_SCALE = 0.2
-_NORM_EPSILON = 1e-5
 POWER_ITERATIONS = 5
 
 
@@ -30,8 +31,8 @@ def choose_compute(mode: str = "auto") -> Compute:
     device = jax.local_devices()[0]
     if device.platform == "cpu":
         return Compute(FAST)  # Winograd's transforms would magnify bfloat16's rounding too much
-    has_bfloat16 = device.platform == "tpu" or str(getattr(device, "compute_capability", "")).split(".")[0] not in "567"
-    return Compute(PLAIN, jnp.bfloat16 if has_bfloat16 else jnp.float32)
+    before_ampere = str(getattr(device, "compute_capability", "")).split(".")[0] in ("5", "6", "7")
+    return Compute(ON_A_GPU, jnp.float32 if before_ampere else jnp.bfloat16)
 
 
 class Conv(nn.Module):
@@ -43,25 +44,30 @@ class Conv(nn.Module):
     mode: str = "constant"
     spectral: bool = False
     kernel_init: nn.initializers.Initializer = _REFERENCE_INIT
+    before_norm: bool = False  # which would cancel the bias, so that is stored and not added
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         kernel = self.param("kernel", self.kernel_init, (self.size, self.size, x.shape[-1], self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         kernel = (kernel / spectral_norm(kernel) if self.spectral else kernel).astype(x.dtype)
-        return self.ops.conv(pad(x, self.padding, self.mode), kernel, self.stride) + bias.astype(x.dtype)
+        zeros = self.padding if self.mode == "constant" else 0
+        y = self.ops.conv(pad(x, self.padding - zeros, self.mode), kernel, self.stride, zeros)
+        return y if self.before_norm else y + bias.astype(x.dtype)
 
 
 class ConvTranspose(nn.Module):
     ops: Convolutions
     features: int
     kernel_init: nn.initializers.Initializer = _REFERENCE_INIT
+    before_norm: bool = False
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         kernel = self.param("kernel", self.kernel_init, (3, 3, x.shape[-1], self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        return self.ops.conv_transpose(x, kernel.astype(x.dtype)) + bias.astype(x.dtype)
+        y = self.ops.conv_transpose(x, kernel.astype(x.dtype))
+        return y if self.before_norm else y + bias.astype(x.dtype)
 
 
 def spectral_norm(kernel: jax.Array) -> jax.Array:
@@ -79,14 +85,11 @@ class InstanceNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        exact = x.astype(jnp.float32)
         if self.has_variable("moments", "of_image"):
-            mean, variance = cast(tuple[jax.Array, jax.Array], self.get_variable("moments", "of_image"))
-        else:
-            mean, variance = exact.mean((1, 2), keepdims=True), exact.var((1, 2), keepdims=True)
-            if self.is_mutable_collection("moments") and not self.is_initializing():
-                self.put_variable("moments", "of_image", (mean, variance))
-        return ((exact - mean) * jax.lax.rsqrt(variance + _NORM_EPSILON)).astype(x.dtype)
+            return norms.standardised(x, cast(norms.Moments, self.get_variable("moments", "of_image")))
+        if self.is_mutable_collection("moments") and not self.is_initializing():
+            self.put_variable("moments", "of_image", norms.moments_of(x))
+        return norms.instance_norm(x)
 
 
 class ResidualBlock(nn.Module):
@@ -97,7 +100,9 @@ class ResidualBlock(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         def layer(x: jax.Array) -> jax.Array:
-            x = Conv(self.ops, x.shape[-1], mode="reflect", kernel_init=self.kernel_init)(x)
+            x = Conv(self.ops, x.shape[-1], mode="reflect", kernel_init=self.kernel_init, before_norm=self.normalised)(
+                x
+            )
             return InstanceNorm()(x) if self.normalised else x
 
         return x + layer(nn.relu(layer(x)))

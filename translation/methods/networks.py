@@ -33,13 +33,13 @@ class CycleGenerator(nn.Module):
     @nn.compact
     def __call__(self, image: jax.Array, noise: jax.Array | None = None) -> jax.Array:
         ops, x = self.compute.convolutions, image.astype(self.compute.dtype)
-        x = nn.relu(InstanceNorm()(Conv(ops, self.width, 7, padding=3, mode="reflect")(x)))
+        x = nn.relu(InstanceNorm()(Conv(ops, self.width, 7, padding=3, mode="reflect", before_norm=True)(x)))
         for factor in (2, 4):
-            x = nn.relu(InstanceNorm()(Conv(ops, self.width * factor, stride=2)(x)))
+            x = nn.relu(InstanceNorm()(Conv(ops, self.width * factor, stride=2, before_norm=True)(x)))
         for _ in range(self.blocks):
             x = DenseBlock(ops, self.growth)(x) if self.dense else ResidualBlock(ops)(x)
         for factor in (2, 1):
-            x = nn.relu(InstanceNorm()(ConvTranspose(ops, self.width * factor)(x)))
+            x = nn.relu(InstanceNorm()(ConvTranspose(ops, self.width * factor, before_norm=True)(x)))
         return jnp.tanh(Conv(ops, 3, 7, padding=3, mode="reflect")(x).astype(jnp.float32))
 
 
@@ -54,7 +54,7 @@ class PatchDiscriminator(nn.Module):
         ops = self.compute.convolutions
         x = leaky_relu(Conv(ops, self.width, 4, stride=2)(image.astype(self.compute.dtype)))
         for factor, stride in ((2, 2), (4, 2), (8, 1)):
-            x = leaky_relu(InstanceNorm()(Conv(ops, self.width * factor, 4, stride)(x)))
+            x = leaky_relu(InstanceNorm()(Conv(ops, self.width * factor, 4, stride, before_norm=True)(x)))
         return Conv(ops, 1, 4)(x).astype(jnp.float32)
 
 

@@ -25,11 +25,9 @@ class Style(NamedTuple):
     normalised: bool = True
     remat: bool = False  # activations are computed again in the backward pass, in place of being kept
 
-    def conv(
-        self, features: int, size: int, stride: int = 1, padding: int | None = None, mode: str = "reflect"
-    ) -> Conv:
-        padding = size // 2 if padding is None else padding
-        return Conv(self.compute.convolutions, features, size, stride, padding, mode, **self.init)
+    def conv(self, features: int, size: int, stride: int = 1, mode: str = "reflect", before_norm: bool = False) -> Conv:
+        options = self.init | {"before_norm": before_norm}
+        return Conv(self.compute.convolutions, features, size, stride, size // 2, mode, **options)
 
     @property
     def init(self) -> dict[str, Any]:
@@ -56,11 +54,11 @@ class _Stage(nn.Module):
         if self.kind == "block":
             return ResidualBlock(ops, style.normalised, **style.init)(x)
         if self.kind == "up":
-            return nn.relu(style.norm(ConvTranspose(ops, self.features, **style.init)(x)))
+            return nn.relu(style.norm(ConvTranspose(ops, self.features, before_norm=style.normalised, **style.init)(x)))
         # Zeros would show a generator that learns on crops where their rims are.
-        stem, padding = self.kind == "stem", "constant" if style.normalised else "reflect"
-        conv = style.conv(self.features, style.outer_size) if stem else style.conv(self.features, 3, 2, mode=padding)
-        return nn.relu(style.norm(conv(x)))
+        down = 3, 2, "constant" if style.normalised else "reflect"
+        shape = (style.outer_size, 1, "reflect") if self.kind == "stem" else down
+        return nn.relu(style.norm(style.conv(self.features, *shape, before_norm=style.normalised)(x)))
 
 
 def halved(x: jax.Array) -> jax.Array:
@@ -228,7 +226,8 @@ class MultiScaleDiscriminator(nn.Module):
         for _ in range(self.scales):
             maps = [leaky_relu(Conv(ops, self.width, 4, 2, padding=2)(pair))]
             for factor, stride in ((2, 2), (4, 2), (8, 1)):
-                maps.append(leaky_relu(InstanceNorm()(Conv(ops, self.width * factor, 4, stride, padding=2)(maps[-1]))))
+                conv = Conv(ops, self.width * factor, 4, stride, padding=2, before_norm=True)
+                maps.append(leaky_relu(InstanceNorm()(conv(maps[-1]))))
             outputs.append([*maps, Conv(ops, 1, 4, padding=2)(maps[-1]).astype(jnp.float32)])
             pair = halved(pair)
         return outputs
