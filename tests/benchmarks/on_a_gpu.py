@@ -15,18 +15,19 @@ import contextlib
 import fcntl
 import functools
 import json
+import multiprocessing
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from cad2real.launch.benchmarks import comparison, timing
 from cad2real.launch.recipes import load_config
-from joblib.externals.loky import ProcessPoolExecutor
 
 SHORTENED = {"render.count": 1500, "steps": 3000, "early_updates": 500, "detector.updates": 1000, "rounds": 2}
 SHORTENED |= {"teacher.renders": 500, "teacher.steps": 1200, "translated_images": 750}
@@ -102,13 +103,16 @@ def in_turn(lock, module, function, *arguments):
     with Path(lock).open() as file:
 
         def measure(call):
+            started = time.perf_counter()
             for _ in range(3):
                 call()
+            compiling = time.perf_counter() - started
             fcntl.flock(file, fcntl.LOCK_EX)
-            return timing.measure(call)
+            return timing.measure(call)[0], compiling
 
         fcntl.flock(file, fcntl.LOCK_SH)
-        return comparison._call(module, function, *arguments, measure)
+        print(arguments[0].name, module, result := comparison._call(module, function, *arguments, measure))
+        return result
 
 
 def eager_forms(case, platform):
@@ -125,7 +129,8 @@ def bench(arguments):
     cases = comparison._cases(None, ["default"] if arguments.rehearse else comparison.CASES, arguments.rehearse)
     with contextlib.ExitStack() as held:
         lock, rows = held.enter_context(tempfile.NamedTemporaryFile()).name, []
-        ours, theirs = ([held.enter_context(ProcessPoolExecutor(1)) for _ in cases] for _ in range(2))
+        spawn = multiprocessing.get_context("spawn")
+        ours, theirs = ([held.enter_context(ProcessPoolExecutor(1, spawn)) for _ in cases] for _ in range(2))
         sides = ("jax_side", ours), ("torch_side", theirs)
         imports = [p.submit(exec, f"import {comparison.__package__}.{side}") for side, pools in sides for p in pools]
         for imported in imports:
@@ -145,7 +150,6 @@ def bench(arguments):
             rate = our.result()["images_per_s"]
             speedup = {k: round(rate / max(f["images_per_s"] for f in forms), 2) for k, forms in baselines.items()}
             rows.append({"name": case.name, "shape": case.shape, **our.result(), "speedup": speedup, **baselines})
-            print(rows[-1])
     return {"device": device, "peak_gflops": round(peak / 1e9), "cases": rows}
 
 
