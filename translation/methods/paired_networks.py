@@ -26,7 +26,7 @@ class Style(NamedTuple):
     remat: bool = False  # activations are computed again in the backward pass, in place of being kept
 
     def conv(self, features: int, size: int, stride: int = 1, mode: str = "reflect", before_norm: bool = False) -> Conv:
-        options = self.init | {"before_norm": before_norm}
+        options: dict[str, Any] = self.init | {"before_norm": before_norm}
         return Conv(self.compute.convolutions, features, size, stride, size // 2, mode, **options)
 
     @property
