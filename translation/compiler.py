@@ -24,6 +24,8 @@ _BY_PLATFORM: dict[str, dict[str, Any]] = {
 
 @functools.cache
 def _options() -> dict[str, Any]:
+    if jax.default_backend() == "gpu" and jax.process_count() > 1:
+        return {}  # collectives must keep their order, and have not been tried in such a graph
     options = _BY_PLATFORM.get(jax.default_backend(), {})
     try:
         jax.jit(abs, compiler_options=options).lower(0.0).compile()
