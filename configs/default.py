@@ -47,6 +47,7 @@ def get_config() -> ConfigDict:
         "updates": 1300,  # of the last round; if 0, one of the next two gives the length
         "epochs": 0,
         "updates_per_class": 0,
+        "outlines": False,  # whether it also gives each part's mask, pick point and angle
         "mirror": True,  # `run` sets `fliplr` to 0.5, if each part is its own mirror image
         "train": {  # passed to Ultralytics; an epoch is 50 updates
             "model": "yolov8-resnet18.yaml",

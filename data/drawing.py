@@ -42,6 +42,19 @@ def draw_box(image: np.ndarray, box: np.ndarray, colour: Colour, text: str = "",
         _draw_tag(image, text, left, top, colour)
 
 
+def draw_outline(
+    image: np.ndarray, polygon: Sequence[Sequence[float]], pick: Sequence[float], angle: float | None, colour: Colour
+) -> None:
+    """Draws in place: the polygon, a dot at the pick point, and through it a stroke along the long axis."""
+    width, centre = 1 + max(image.shape) // 1200, np.array(pick)
+    cv2.polylines(image, [np.array(polygon, np.int32)], True, colour, width, cv2.LINE_AA)
+    if angle is not None:
+        reach = np.ptp(polygon, axis=0).max() / 4 * np.array([np.cos(np.radians(angle)), np.sin(np.radians(angle))])
+        cv2.polylines(image, [np.array([centre - reach, centre + reach], np.int32)], False, colour, width, cv2.LINE_AA)
+    for radius, shade in ((2 * width + 1, (0, 0, 0)), (2 * width, (255, 255, 255))):
+        cv2.circle(image, centre.astype(int).tolist(), radius, shade, -1)
+
+
 def draw_count_line(image: np.ndarray, line: np.ndarray, counts: Mapping[str, int]) -> None:
     """Draws in place, with the counts at the top left."""
     start, end = line.round().astype(int).tolist()

@@ -161,9 +161,7 @@ def _check(config: ConfigDict) -> None:
 
 def detector_options(config: ConfigDict) -> dict[str, Any]:
     """The arguments of `detect` that a config gives."""
-    options = {
-        name: config.detector[name] for name in ("updates", "epochs", "updates_per_class", "weights", "fine_tuning")
-    }
+    options = {name: value for name, value in config.detector.items() if name not in ("mirror", "train")}
     return options | {"settings": config.detector.train.to_dict() | {"seed": config.seed}}
 
 

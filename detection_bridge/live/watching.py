@@ -12,13 +12,14 @@ import cv2
 import numpy as np
 
 from ...data.dataset import Dataset, read_dataset
-from ...data.drawing import draw_boxes, draw_count_line
+from ...data.drawing import class_colour, draw_boxes, draw_count_line, draw_outline
 from ...data.errors import log_problems, without_secrets
 from ...data.folders import PathLike
 from ...data.formats.images import video_frames
 from ...data.sample import Sample
 from ..confidence import FAINTEST_TRACKED
 from ..evaluation import Detections
+from ..yolo.outlines import Outline
 from ..yolo.process import Detector, check_settings, open_detector
 from .counting import LineCounter, as_line
 from .plane import Plane, read_plane
@@ -50,6 +51,8 @@ def watch(
 ) -> Generator[dict[str, Any], None, None]:
     """Yields `source`, `timestamp`, `ms` and `boxes` for each frame of a folder or video, or a camera's newest.
 
+    If the detector outlines parts, each box also has its `polygon`, `pick` and `angle`.
+
     Args:
         source: a path, an RTSP or HTTP address, or a webcam's number.
         confidence: with `zoom`, overrides what the detector stores.
@@ -74,6 +77,9 @@ def watch(
             found, facts = _look(shown, detector, confidence, zoom, counter, table)
             if record:
                 annotated = draw_boxes(Sample(shown.image, found.boxes, tuple(found.names)), detector.classes)
+                for box in facts["boxes"] if detector.has_masks else ():
+                    colour = class_colour(box["name"], detector.classes)
+                    draw_outline(annotated, box["polygon"], box["pick"], box["angle"], colour)
                 if counter and line is not None:
                     draw_count_line(annotated, line, counter.counts)
                 record(shown.name, annotated, shown.rate)
@@ -96,9 +102,13 @@ def _look(
     if counter:
         tracks = counter.update(shown.image, found, shown.video)[found.scores >= confidence]
         found, extras["track"] = found.above(confidence), [track or None for track in tracks.tolist()]
+    picks = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
+    if detector.has_masks:
+        outlines = [outline.to_json() for outline in detector.outlines(found)]
+        extras |= {key: [outline[key] for outline in outlines] for key in Outline._fields}
+        picks = np.reshape(extras["pick"], (-1, 2))
     if plane:
-        centres, size = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2, (shown.image.shape[1], shown.image.shape[0])
-        extras["pick_mm"] = plane.to_mm(centres, size).round(2).tolist()
+        extras["pick_mm"] = plane.to_mm(picks, shown.image.shape[1::-1]).round(2).tolist()
     boxes = [box | {key: values[row] for key, values in extras.items()} for row, box in enumerate(found.to_json())]
     latency = time.perf_counter() - shown.since
     at_hand = datetime.datetime.now(datetime.UTC) - datetime.timedelta(seconds=latency)

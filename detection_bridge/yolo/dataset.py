@@ -40,6 +40,7 @@ def write_tiled_dataset(
     tile: int,
     zoom: float = 1.0,
     shares: Sequence[float] = (),
+    masks: bool = False,
 ) -> None:
     """Cuts every source into squares of one size. Ultralytics would otherwise resize each image, and its parts.
 
@@ -49,7 +50,8 @@ def write_tiled_dataset(
     ignored = {}
 
     def write(name: str, frame: Frame) -> list[str]:
-        tiles = _worth_keeping(replace(frame.load(), mask=None).zoomed(zoom).tiles(tile))
+        sample = (frame if masks else replace(frame, mask_path=None)).load()
+        tiles = _worth_keeping(sample.zoomed(zoom).tiles(tile))
         names = [f"{name}-{number}" for number in range(len(tiles))]
         for tile_name, piece in zip(names, tiles, strict=True):
             write_sample(root, tile_name, piece, classes)

@@ -52,8 +52,10 @@ class IgnoringLoss:
         inside = ((points - centres).abs() < sides / 2).all(dim=-1).float()
         counts = inside.new_zeros(len(batch["img"]), len(points))
         self._ignored = counts.index_add_(0, batch["batch_idx"][is_region].long(), inside) > 0
-        labels = {name: batch[name][~is_region] for name in ("batch_idx", "cls", "bboxes")}
-        return self._criterion(predictions, batch | labels)
+        return self._criterion(predictions, batch | self._labels(batch, ~is_region))
+
+    def _labels(self, batch: dict[str, Any], kept: torch.Tensor) -> dict[str, Any]:
+        return {name: batch[name][kept] for name in ("batch_idx", "cls", "bboxes")}
 
     def _cross_entropy(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         counted = ~self._ignored | (targets.sum(dim=-1) > 0)

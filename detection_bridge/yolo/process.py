@@ -26,6 +26,7 @@ from ...data.folders import PathLike
 from ...translation.errors import TrainingError
 from ..confidence import CONFIDENCE
 from ..evaluation import Detections
+from .outlines import Outline
 from .viewing import ImageLike, Scale, as_rgb
 
 UPDATES_PER_EPOCH = 50
@@ -94,7 +95,7 @@ class Detector:
 
     def __init__(self, worker: Worker, model: Path) -> None:
         self._worker = worker
-        self.classes, stamp, imgsz, self.device = worker.call("load", model=model.resolve())
+        self.classes, stamp, imgsz, self.device, self.has_masks = worker.call("load", model=model.resolve())
         self.white: int = stamp.get("white", 0)
         self.zoom: float = stamp.get("zoom", 1.0)  # for frames of the training frames' size
         self.confidence: float = stamp.get("confidence", CONFIDENCE)
@@ -121,6 +122,12 @@ class Detector:
             zoom=zoom or self.scale.zoom_for(size),
         )
         return Detections(boxes, np.array(self.classes)[numbers], scores)
+
+    def outlines(self, found: Detections) -> list[Outline]:
+        """For the detections of the latest call, or those of them that are above a confidence."""
+        if not self.has_masks:
+            raise InputError("This detector gives boxes alone. Train one that outlines parts with --config=picking.")
+        return self._worker.call("outlines", count=len(found.boxes))
 
     def new_tracker(self, confidence: float) -> Callable[[Detections, np.ndarray], tuple[np.ndarray, set[int]]]:
         """`tracking.Tracker.update` in the child. It replaces any earlier tracker."""

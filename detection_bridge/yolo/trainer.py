@@ -18,6 +18,7 @@ from tqdm import tqdm
 from ultralytics.cfg import get_cfg
 from ultralytics.data.build import InfiniteDataLoader
 from ultralytics.models.yolo.detect import DetectionTrainer
+from ultralytics.models.yolo.segment import SegmentationTrainer
 from ultralytics.nn.tasks import yaml_model_load
 from ultralytics.utils import RANK
 from ultralytics.utils.torch_utils import unwrap_model
@@ -29,11 +30,13 @@ from ...translation.errors import TrainingError
 from .architectures import EXTENSIONS, RESNET, RESNET_LAYERS, RESNET_STEM, extended
 from .fine_tuning import check_same_architecture, load_resnet, slowed
 from .ignore_regions import IgnoringLoss, add_ignore_regions
+from .masks import MaskLoss, add_polygons, with_mask_head
 from .muon import Muon
 from .process import UPDATES_PER_EPOCH
 from .safe_loading import read_checkpoint
 
 STATE, _EARLIER_STATE = "state.pt", "earlier-state.pt"
+_NEW_BRANCHES = re.compile(r"\.(cv3|cv4|proto)\.")
 _THREADS = torch.get_num_threads()
 _MIN_BATCH_PER_GPU = 4  # batch norm sees one GPU's share alone
 
@@ -64,6 +67,8 @@ class _FixedEpochs(InfiniteDataLoader):
 
 
 class Trainer(DetectionTrainer):
+    wrap_loss = IgnoringLoss
+
     def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Any:
         network = super().get_model(cfg, weights, verbose)
         if weights:
@@ -89,9 +94,9 @@ class Trainer(DetectionTrainer):
         if name != "Muon":
             return super().build_optimizer(model, name, *args, **kwargs)
         options, named = _Options.read(), unwrap_model(model).named_parameters()
-        # The ResNet's neck is ours to train. Of any other network, all is kept but the branch that names the classes.
+        # The ResNet's neck is ours to train. Of any other network, all is kept but the branches for classes and masks.
         resnet = unwrap_model(model).yaml["backbone"] == RESNET_LAYERS["backbone"]
-        pretrained = {p for n, p in named if (n.startswith("model.0.") if resnet else ".cv3." not in n)}
+        pretrained = {p for n, p in named if (n.startswith("model.0.") if resnet else not _NEW_BRANCHES.search(n))}
         groups = super().build_optimizer(model, "AdamW", *args, **kwargs).param_groups
         return Muon(groups if options.fine_tuning == 1 else slowed(groups, pretrained, options.fine_tuning))
 
@@ -108,7 +113,7 @@ class Trainer(DetectionTrainer):
             end_with_parent()
         self.train_loader.generator.manual_seed(self.args.seed + 1000 * self.start_epoch + RANK + 1)
         network = unwrap_model(self.model)
-        network.criterion = IgnoringLoss(getattr(network, "criterion", None) or network.init_criterion())
+        network.criterion = self.wrap_loss(getattr(network, "criterion", None) or network.init_criterion())
         suit_a_cpu(self.model)
         if self.device.type == "cpu" and _Options.read().bfloat16:
             self.model.predict = _in_bfloat16(self.model.predict)
@@ -153,6 +158,25 @@ class Trainer(DetectionTrainer):
 
     def final_eval(self) -> None:
         self._progress.close()
+
+
+class MaskTrainer(Trainer, SegmentationTrainer):
+    """Adds a mask head to the detector. Its dataset is the same, with masks beside the tiles that have them."""
+
+    wrap_loss = MaskLoss
+
+    def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Any:
+        return super().get_model(with_mask_head(cfg), weights, verbose)
+
+    def build_dataset(self, img_path: str, mode: str = "train", batch: int | None = None) -> Any:
+        self.args.task = "detect"  # or label files without polygons are refused
+        dataset = super().build_dataset(img_path, mode, batch)
+        self.args.task, self.args.overlap_mask = "segment", False
+        if mode == "train":
+            add_polygons(dataset, Path(img_path).parent)
+            dataset.use_segments = True
+            dataset.transforms = dataset.build_transforms(self.args)
+        return dataset
 
 
 def suit_a_cpu(network: torch.nn.Module) -> None:
@@ -207,7 +231,7 @@ def _epochs_done(folder: Path) -> int:
     return 0
 
 
-def check(settings: dict[str, Any]) -> None:
+def check(settings: dict[str, Any], outlines: bool = False) -> None:
     if (model := Path(settings["model"])).suffix == ".pt":
         raise InputError(
             f"detector.train.model is {model}, but must name an architecture, such as {model.stem}.yaml. That starts "
@@ -215,13 +239,16 @@ def check(settings: dict[str, Any]) -> None:
         )
     try:
         get_cfg(overrides=settings)
-        head = yaml_model_load(architecture(settings["model"]))["head"][-1][2]
+        layers = yaml_model_load(architecture(settings["model"]))
     except (SyntaxError, TypeError, ValueError, FileNotFoundError) as error:
         raise InputError(f"Ultralytics refuses the detector's settings: {str(error).splitlines()[0]}") from error
-    if head not in ("Detect", "v10Detect"):
+    if (head := layers["head"][-1][2]) not in ("Detect", "v10Detect"):
         raise InputError(
-            f"{model} ends in {head}, but only detectors of upright boxes can be trained. Name one of those."
+            f"{model} ends in {head}, but must be a detector of upright boxes. Name one of those; "
+            "--config.detector.outlines=True adds masks to it."
         )
+    if outlines and (head != "Detect" or layers.get("end2end")):
+        raise InputError(f"{model} needs no NMS, and cannot outline parts. Name another detector.train.model.")
     _gpus(settings)
 
 
@@ -236,9 +263,10 @@ def _gpus(settings: dict[str, Any]) -> list[str]:
 
 
 def train(settings: dict[str, Any], updates: int, data: Path, folder: Path) -> None:
-    """Trains in `folder`, or goes on from the state there. `settings` has our `fine_tuning` beside Ultralytics'."""
+    """Trains in `folder`, or goes on from the state there. `settings` adds `fine_tuning` and `outlines`."""
     settings, start = dict(settings), settings["pretrained"]
     fine_tuning, resnet = settings.pop("fine_tuning"), settings["model"] == RESNET
+    trainer = MaskTrainer if settings.pop("outlines") else Trainer
     backbone = start if start and resnet and not zipfile.is_zipfile(start) else ""
     if start and resnet and fine_tuning < 1:
         settings.setdefault("freeze", list(RESNET_STEM))
@@ -272,7 +300,7 @@ def train(settings: dict[str, Any], updates: int, data: Path, folder: Path) -> N
     for cache in data.parent.glob("*.cache"):  # it may be torn
         cache.unlink()
     try:
-        Trainer(overrides=overrides).train()
+        trainer(overrides=overrides).train()
     except torch.OutOfMemoryError as error:
         raise InputError("The detector ran out of GPU memory. Lower --config.detector.train.batch.") from error
     except subprocess.CalledProcessError as error:

@@ -27,13 +27,13 @@ from ...data.folders import (
 from ...data.leaks import shared_photos
 from ...data.names import distinct_classes
 from ...translation.signals import stop_requests
+from ..confidence import FAINTEST
 from ..evaluation import Detections, evaluate
 from .architectures import RESNET, RESNET_WEIGHTS
 from .dataset import write_tiled_dataset, zoom_to_fit
 from .pretrained import PUBLISHED, starting_weights, weights_key
 from .process import UPDATES_PER_EPOCH, open_detector, require_ultralytics, start_worker
 
-_FAINTEST = 0.001  # mAP ranks every detection, however unsure
 log = logging.getLogger(__name__)
 
 
@@ -47,6 +47,7 @@ def detect(
     updates_per_class: int = 0,
     weights: str = "pretrained",
     fine_tuning: float = 0.25,
+    outlines: bool = False,
     test: PathLike | None = None,
     images: PathLike | None = None,
     camera: Dataset | None = None,
@@ -61,6 +62,7 @@ def detect(
         updates: the length of training. If it is 0, `epochs` over the tiles or `updates_per_class` gives it.
         weights: what to start from: `pretrained`, `none` or a file.
         fine_tuning: the share of the learning rate that Muon gives the weights that it starts from.
+        outlines: whether the detector also gives masks. It learns them from the images that have some.
         images: the pictures of any folder that has labels alone.
         camera: frames like those that the detector will be shown; by default the last of `train`.
         zoom: the scale that the training images have already, where the camera's is 1. Without it they are at the
@@ -74,19 +76,23 @@ def detect(
     sources = [as_dataset(data, images).labelled() for data in train]
     classes = distinct_classes(name for source in sources for name in source.classes)
     sources = [source.with_classes(classes) for source in sources]
+    if outlines and not any(frame.mask_path for source in sources for frame in source.frames):
+        raise InputError(
+            f"{sources[0].root} has no masks to learn outlines from. Add some of `cad2real render`'s images."
+        )
     held_out = read_test_set(test, classes, sources, images) if test else None
     camera, shrink = camera or sources[-1], 1.0 if zoom else zoom_to_fit(sources, settings["imgsz"])
     side = round(statistics.median(max(frame.size) for frame in camera.frames))
     sizes = {tuple(sorted(frame.size, reverse=True)) for frame in camera.frames}
     viewing: dict[str, Any] = {"zoom": zoom or shrink, "frame_side": side, "white": camera.white}
     frame_size: dict[str, Any] = {"frame_size": list(*sizes) if len(sizes) == 1 else None}
-    data_key = key_of([source.key for source in sources], settings["imgsz"], shrink, *filter(any, [shares]))
+    data_key = key_of([source.key for source in sources], settings["imgsz"], shrink, *filter(any, [shares, [outlines]]))
     model, start = workdir / "detector.pt", weights_key(weights)
 
     with work_folder(workdir, "detector", inputs=[*(source.root for source in sources), test, images]):
         if not is_fresh(workdir / "dataset", data_key):
             with staged(workdir / "dataset", "dataset", data_key) as partial:
-                write_tiled_dataset(partial, sources, classes, settings["imgsz"], shrink, shares)
+                write_tiled_dataset(partial, sources, classes, settings["imgsz"], shrink, shares, outlines)
         tiles = len((workdir / "dataset/train.txt").read_text().splitlines())
         updates = updates or math.ceil(epochs * tiles / settings.get("batch", 16)) or updates_per_class * len(classes)
         if epochs:  # then the warm-up is counted in those too, and not in ours
@@ -98,7 +104,7 @@ def detect(
         slowed = [fine_tuning] if start != "none" and settings.get("optimizer") == "Muon" else []
         training = workdir / f"training-{key_of(data_key, dict(settings), updates, start, viewing, *slowed)}"
         if not (training / model.name).exists():
-            _train(training.resolve(), settings, updates, weights, fine_tuning, viewing | frame_size)
+            _train(training.resolve(), settings, updates, weights, fine_tuning, outlines, viewing | frame_size)
         put_detector(training / model.name, model)
         results = {
             "chosen": "detector",
@@ -130,17 +136,19 @@ def _train(
     updates: int,
     weights: str,
     fine_tuning: float,
+    outlines: bool,
     viewing: Mapping[str, Any],
 ) -> None:
     folder.mkdir(exist_ok=True)
     with start_worker() as worker:
-        worker.call("check", settings=dict(settings))
+        worker.call("check", settings=dict(settings), outlines=outlines)
         start = starting_weights(weights, settings["model"])
         if (folder / "state.pt").exists():
             log.info("Resuming the detector's training.")
         else:
             write_json(folder / "start.json", _name_of(start, weights, settings["model"]))
-        arguments = {**settings, "pretrained": str(start.resolve()) if start else False, "fine_tuning": fine_tuning}
+        arguments = {**settings, "pretrained": str(start.resolve()) if start else False}
+        arguments |= {"fine_tuning": fine_tuning, "outlines": outlines}
         data = folder.parent / "dataset/data.yaml"
         with stop_requests() as stop:
             worker.call(
@@ -199,4 +207,4 @@ def read_test_set(
 
 def find_all(model: PathLike, test: Dataset) -> list[Detections]:
     with open_detector(model) as detector:
-        return [detector(frame.load().image, _FAINTEST) for frame in test.frames]
+        return [detector(frame.load().image, FAINTEST) for frame in test.frames]

@@ -24,6 +24,8 @@ from ...data.sample import Sample
 from ...translation.errors import TrainingError
 from . import trainer as yolo_trainer
 from .architectures import RESNET
+from .masks import LazyMasks
+from .outlines import Outline, outline_of
 from .safe_loading import allow_only_layers, read_checkpoint, refusal
 from .viewing import MAX_DETECTIONS, NMS_IOU, STRIDE, Scale, whole_strides
 
@@ -31,8 +33,8 @@ FORMAT = 1
 
 
 class Session:
-    def load(self, model: Path) -> tuple[list[str], dict[str, Any], int, str]:
-        """Returns the classes, our stamp if it has one, the network's `imgsz`, and the device that it runs on."""
+    def load(self, model: Path) -> tuple[list[str], dict[str, Any], int, str, bool]:
+        """Returns the classes, our stamp if any, the network's `imgsz`, its device, and whether it has masks."""
         try:
             side = self._load_onnx(model) if model.suffix.lower() == ".onnx" else self._load_checkpoint(model)
             self.predict(np.zeros((STRIDE, STRIDE, 3), np.uint8), 0.5, 1.0)  # the first call sets the network up
@@ -44,7 +46,13 @@ class Session:
             raise InputError(f"{model} was written by a newer cad2real. Upgrade to open it.")
         device = self._yolo.predictor.device
         device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
-        return list(self._yolo.names.values()), self._stamp, int(np.max(side)), device_name
+        return (
+            list(self._yolo.names.values()),
+            self._stamp,
+            int(np.max(side)),
+            device_name,
+            self._yolo.task == "segment",
+        )
 
     def _load_checkpoint(self, model: Path) -> int | list[int]:
         self._yolo = ultralytics.YOLO(yolo_trainer.plainly_named(model), task="detect")
@@ -59,7 +67,7 @@ class Session:
         network, copy = bare_network(onnx.load(model)), Path(os.environ["YOLO_CONFIG_DIR"], "network.onnx")
         facts = {entry.key: entry.value for entry in network.metadata_props}
         onnx.save(network, copy)
-        self._yolo = ultralytics.YOLO(copy, task="detect")
+        self._yolo = ultralytics.YOLO(copy, task="segment" if facts.get("task") == "segment" else "detect")
         self._stamp = json.loads(facts.get("cad2real", "{}"))
         return ast.literal_eval(facts.get("imgsz", "640"))
 
@@ -69,10 +77,19 @@ class Session:
         width, height = map(whole_strides, zoomed.size)
         bgr = np.ascontiguousarray(zoomed.padded(width, height).image[..., ::-1])
         options: dict[str, Any] = {"conf": confidence, "iou": NMS_IOU, "max_det": MAX_DETECTIONS, "verbose": False}
+        options["predictor"] = LazyMasks if self._yolo.task == "segment" else None
         results: Any = self._yolo.predict(bgr, imgsz=(height, width), **options)
-        found = results[0].boxes.cpu().numpy()
-        boxes = found.xyxy * np.tile(np.divide(whole.size, zoomed.size), 2)
-        return boxes.clip(0, whole.size * 2), found.cls.astype(int), found.conf
+        found, unzoom = results[0].boxes.cpu().numpy(), np.divide(whole.size, zoomed.size)
+        boxes = (found.xyxy * np.tile(unzoom, 2)).clip(0, whole.size * 2)
+        self._latest = results[0], boxes, unzoom * (width, height)
+        return boxes, found.cls.astype(int), found.conf
+
+    def outlines(self, count: int) -> list[Outline]:
+        """Of the first `count` boxes of the latest prediction."""
+        result, boxes, extent = self._latest
+        cell = extent / result.prototypes.shape[:0:-1]
+        logits = (torch.tensordot(row, result.prototypes, 1).cpu().numpy() for row in result.coefficients[:count])
+        return [outline_of(grid, cell, box) for grid, box in zip(logits, boxes, strict=False)]
 
     def start_tracking(self, confidence: float) -> None:
         from .tracking import Tracker
@@ -93,16 +110,18 @@ class Session:
         options = {"dynamic": True, "simplify": False, "imgsz": 2 * STRIDE, "device": "cpu", "opset": OPSET}
         model = onnx.load(self._yolo.export(format="onnx", **options))
         facts = {entry.key: entry.value for entry in model.metadata_props}
-        if scale and facts.get("end2end") == "True":
-            raise InputError("This detector needs no NMS, and has no standalone form. Export it without --standalone.")
+        if scale and (facts.get("end2end") == "True" or self._yolo.task == "segment"):
+            raise InputError(
+                "A detector that outlines parts, or needs no NMS, has no standalone form. Leave out --standalone."
+            )
         if scale:
             model = with_scaling_and_nms(model, scale, len(names), confidence)
         ours = {"cad2real": json.dumps(self._stamp | {"confidence": confidence}), "classes": json.dumps(names)}
         onnx.helper.set_model_props(model, facts | ours | {"imgsz": str([side, side])})
         return model.SerializeToString()
 
-    def check(self, settings: dict[str, Any]) -> None:
-        yolo_trainer.check(settings)
+    def check(self, settings: dict[str, Any], outlines: bool) -> None:
+        yolo_trainer.check(settings, outlines)
 
     def train(self, settings: dict[str, Any], updates: int, data: Path, folder: Path) -> None:
         start = settings.get("pretrained")

@@ -75,7 +75,7 @@ def check_config(config: ConfigDict) -> None:
         raise InputError("Label maps give no pairs to composite with. Use `train` and `translate`, or other arms.")
     training_devices(config)
     with start_worker() as worker:
-        worker.call("check", settings=config.detector.train.to_dict())
+        worker.call("check", settings=config.detector.train.to_dict(), outlines=config.detector.outlines)
 
 
 def _publish(chosen: Path, workdir: Path) -> None:

@@ -51,7 +51,7 @@ def unpaired_chain(stages: Stages, workdir: Path) -> tuple[Trained, Taught | Non
             translator = stages.translator(renders, prepared.photos, folder)
             some = renders.thinned(config.translated_images or len(renders.frames))
             sources["translated"] = [Source(stages.translate(translator, some, folder / "translated"))]
-        changes: dict[str, Any] = {} if is_last else {"updates": config.early_updates}
+        changes: dict[str, Any] = {} if is_last else {"updates": config.early_updates, "outlines": False}
         changes["jitter"] = prepared.site.camera.true_spread if stages.inputs.cad else 1.0
         if rounds and folders.read_json(rounds[0] / "results.json")["started_from"] == "scratch":
             changes["fine_tuning"] = 1.0
