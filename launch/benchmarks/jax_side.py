@@ -1,14 +1,14 @@
 """Our own side of `bench`: timings, and what the compiler expects of a step that is not run."""
 
-import math
-import re
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import joblib
 import numpy as np
+from jax.extend.core import subjaxprs
 from jax.sharding import AbstractMesh, AxisType
 from ml_collections import ConfigDict
 
@@ -78,14 +78,16 @@ def estimate_step(case: Case) -> dict[str, Any]:
 
 def exchanges(trainer: Any, state: Any, batch: Any) -> dict[str, dict[str, int]]:
     """The arrays and bytes of each kind of collective, with one image on each device. XLA merges them afterwards."""
-    program = str(
-        sharded(trainer.step, AbstractMesh((trainer.batch_size,), ("batch",), (AxisType.Auto,)))
-        .trace(state, batch)
-        .jaxpr
-    )
+    step = sharded(trainer.step, AbstractMesh((trainer.batch_size,), ("batch",), (AxisType.Auto,)))
+    equations = list(_equations(step.trace(state, batch).jaxpr))
     counted = {}
     for kind in ("psum", "all_gather"):
-        results = " ".join(re.findall(rf"((?:\w+:f32\[[\d,]*\]\s+)+)= {kind}\[", program))
-        shapes = [[int(side) for side in shape.split(",") if side] for shape in re.findall(r"\[([\d,]*)\]", results)]
-        counted[kind] = {"arrays": len(shapes), "bytes": 4 * sum(map(math.prod, shapes))}
+        arrays = [result.aval for found in equations if found.primitive.name == kind for result in found.outvars]
+        counted[kind] = {"arrays": len(arrays), "bytes": sum(array.size * array.dtype.itemsize for array in arrays)}
     return counted
+
+
+def _equations(program: Any) -> Iterator[Any]:
+    yield from program.eqns
+    for inner in subjaxprs(program):
+        yield from _equations(inner)
