@@ -97,6 +97,9 @@ def get_config() -> ConfigDict:
     config.rounds = 3
     config.early_updates = 600  # of each round but the last
 
+    # If at most this share of the photos or their labels have changed, `run` adds one round at a share of the rate.
+    config.updating = {"share": 0.34, "updates": 400, "rate": 0.4}
+
     # Of the detector's batches: what each photo adds, up to that of all the pseudo-labelled, or all the labelled ones;
     # and how much of either goes to collages, where the photos have few parts.
     config.shares = {"prelabelled": 0.35, "each_labelled": 0.05, "labelled": 0.7, "collages": 0.5}

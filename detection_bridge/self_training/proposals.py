@@ -72,6 +72,10 @@ def stored_proposals(out: Path, key: str, propose: Callable[[Path], Mapping[str,
             found = propose(partial)
             arrays = [array for proposals in found.values() for array in proposals]
             np.savez(partial / "proposals.npz", *arrays, names=np.array(list(found), str))
-    with np.load(out / "proposals.npz") as stored:
+    return read_proposals(out)
+
+
+def read_proposals(folder: Path) -> dict[str, Proposals]:
+    with np.load(folder / "proposals.npz") as stored:
         names = stored["names"].tolist()
         return {name: Proposals(*(stored[f"arr_{3 * i + j}"] for j in range(3))) for i, name in enumerate(names)}

@@ -120,13 +120,14 @@ def detect(
     return results
 
 
-def put_detector(trained: Path, out: Path) -> None:
-    """Copies a detector to `out`. One that is there is kept under another name, unless a training folder has it."""
-    if out.exists():
-        digest, copies = file_digest(out), out.parent.glob(f"**/training-*/{trained.name}")
-        if not any(file_digest(copy) == digest for copy in copies):
+def put_detector(trained: Path, out: Path, earlier: Path | None = None) -> None:
+    """Copies a detector to `out`. Another one there goes to `earlier`, or to a new name if it was not trained here."""
+    if out.exists() and (digest := file_digest(out)) != file_digest(trained):
+        if not any(file_digest(copy) == digest for copy in out.parent.glob("**/training-*/detector.pt")):
             kept = out.replace(out.with_stem(f"{out.stem}-{digest[:8]}"))
             log.warning("%s was replaced or edited since it was trained here. It is kept as %s.", out, kept.name)
+        elif earlier:
+            put_detector(out, earlier)
     write_whole(out, trained.read_bytes())
 
 

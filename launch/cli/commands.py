@@ -55,6 +55,9 @@ def _scores(results: Mapping[str, Any]) -> list[str]:
 
 def _finished(results: Mapping[str, Any], workdir: str) -> Outcome:
     files = [f"Detector: {Path(workdir, 'detector.pt')}", f"Report: {Path(workdir, 'report.html')}"]
+    if previous := results.get("previous"):
+        gain = f", against which the new one scores {previous['gain']['map50']:+.3f} mAP50" if previous["gain"] else ""
+        files.append(f"The earlier detector: {Path(workdir, previous['file'])}{gain}")
     return Outcome(results, [*filter(None, [results["notice"]]), *_scores(results), *files])
 
 

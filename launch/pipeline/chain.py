@@ -1,5 +1,6 @@
 """`run`: every stage in turn, from CAD files and photos to a detector and its report."""
 
+import logging
 import shutil
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,17 @@ from ...detection_bridge.yolo.training import put_detector
 from ..recipes import load_config
 from ..reports.run_report import write_report
 from ..runtime import training_devices
+from . import history
+from .arms import Trained, untrained_arms
 from .inputs import read_inputs
 from .paired import paired_chain
-from .results import assessment_of, results_of
+from .results import PREVIOUS, assessment_of, results_of
 from .stages import Clock, Stages
-from .unpaired import unpaired_chain
+from .teaching import Taught
+from .unpaired import unpaired_chain, update_chain
 
 _OUTPUTS = ("detector.pt", "dataset/data.yaml", "report.html", "results.json")
+log = logging.getLogger(__name__)
 
 
 def run(
@@ -38,9 +43,10 @@ def run(
 ) -> dict[str, Any]:
     """Leaves `detector.pt`, `dataset/`, `report.html` and `results.json` in `workdir`, and returns the results.
 
-    Called again, it repeats only the stages that are unfinished or whose inputs changed. `source` gives labelled
-    renders in place of `cad`. `test` photos are only ever scored. `images` has the pictures if `real` or `test` has
-    labels alone. `notice` is shown at the top of the report.
+    Called again, it repeats only the stages that are unfinished or whose inputs changed, and if only some photos
+    or labels have changed, it updates the detector. `source` gives labelled renders in place of `cad`. `test` photos
+    are only ever scored. `images` has the pictures if `real` or `test` has labels alone. `notice` is shown at the top
+    of the report.
     """
     config, workdir = load_config(config), Path(workdir)
     given = [cad, source, real.root if isinstance(real, Dataset) else real, test, images]
@@ -53,16 +59,30 @@ def run(
             folders.check_replaceable(workdir / "dataset", "dataset")
             check_config(config)
             folders.write_stamp(workdir, "run")
-            stages = Stages(config, inputs, Clock(workdir / ".seconds.json"))
-            paired = config.method == "paired"
-            trained, taught = (paired_chain(stages, workdir), None) if paired else unpaired_chain(stages, workdir)
+            stages, now = Stages(config, inputs, Clock(workdir / ".seconds.json")), history.Given.of(inputs, config)
+            if changes := history.changes_since_last_run(workdir, now):
+                log.info("Changed since the last run here: %s.", "; ".join(changes))
+            trained, taught = _train(stages, workdir, now)
             _publish(trained.rounds[-1], workdir)
             assessment = assessment_of(stages, workdir / "detector.pt")
-            results = results_of(stages, trained, taught, assessment, workdir) | {"notice": notice}
+            results = results_of(stages, trained, taught, assessment, workdir) | {"notice": notice, "changes": changes}
             write_report(workdir, results, inputs.photos, assessment)
             folders.write_json(workdir / "results.json", results)
+            history.note_run(workdir, now)
             folders.write_stamp(workdir, "run", finished=key)
     return folders.read_json(workdir / "results.json")
+
+
+def _train(stages: Stages, workdir: Path, given: history.Given) -> tuple[Trained, Taught | None]:
+    """A whole chain or, if only some of the photos have changed since one, an update of it."""
+    if base := history.base_to_update(workdir, given, set(untrained_arms(stages)), stages.config.updating.share):
+        return update_chain(stages, workdir, base, given.same_photos(base.given))
+    history.note_base(workdir, None)
+    if stages.config.method == "paired":
+        return paired_chain(stages, workdir), None
+    trained, taught = unpaired_chain(stages, workdir)
+    history.note_base(workdir, history.Base.of(given, trained, workdir))
+    return trained, taught
 
 
 def check_config(config: ConfigDict) -> None:
@@ -84,4 +104,4 @@ def _publish(chosen: Path, workdir: Path) -> None:
         with folders.staged(workdir / "dataset", "dataset", key) as partial:
             ours_alone = shutil.ignore_patterns(".*", "*.cache")  # Ultralytics' caches hold absolute paths
             shutil.copytree(chosen / "dataset", partial, ignore=ours_alone, dirs_exist_ok=True)
-    put_detector(chosen / "detector.pt", workdir / "detector.pt")
+    put_detector(chosen / "detector.pt", workdir / "detector.pt", earlier=workdir / PREVIOUS)

@@ -24,7 +24,8 @@ class Inputs:
     photos: Dataset
     test: Dataset | None
     problems: tuple[Problem, ...]
-    key: str
+    parts_key: str  # of `cad` or `source`
+    key: str  # of all
 
 
 def read_inputs(
@@ -53,5 +54,5 @@ def read_inputs(
     held_out = read_test_set(test, list(diameters), [photos, *filter(None, [renders])], images) if test else None
     problems += photos.problems + (held_out.problems if held_out else ())
     log_problems(problems)
-    key = folders.key_of(key, photos.key, held_out and held_out.key, len(problems))
-    return Inputs(cad, renders, parts, diameters, photos, held_out, problems, key)
+    of_all = folders.key_of(key, photos.key, held_out and held_out.key, len(problems))
+    return Inputs(cad, renders, parts, diameters, photos, held_out, problems, key, of_all)

@@ -23,6 +23,7 @@ from .arms import Trained
 from .stages import Stages
 from .teaching import Taught
 
+PREVIOUS = "detector-previous.pt"
 _SUGGESTED = 10
 _FAINTEST = 0.1
 log = logging.getLogger(__name__)
@@ -48,6 +49,7 @@ def results_of(
     return {
         "chosen": config.chosen,
         **_accuracy(stages, {names[arm]: model for arm, model in trained.detectors.items() if model}, assessment),
+        "previous": _previous(stages, workdir / PREVIOUS, assessment),
         "teacher": _teacher(stages, taught, found) if taught else None,
         "image_scores": _image_scores(stages, data["renders"], data["translated"]),
         "label_next": _suggestions(stages, found, workdir / "prelabels")[:_SUGGESTED],
@@ -81,15 +83,24 @@ def _accuracy(stages: Stages, detectors: Mapping[str, Path], assessment: Assessm
     with stages.clock.stage("score"):
         found = {arm: find_all(detectors[arm], test) for arm in others}
     arms = {chosen: assessment.results} | {arm: evaluate(found[arm], test.frames) for arm in others}
-    ours = resampled_map50(assessment.found, test.frames) if others else 0
-    gains = {
-        arm: {
-            "map50": arms[chosen]["map50"] - arms[arm]["map50"],
-            "interval": interval(ours - resampled_map50(found[arm], test.frames)),
-        }
-        for arm in others
+    return {"arms": arms, "gains": {arm: _gain(assessment, found[arm]) for arm in others}}
+
+
+def _gain(assessment: Assessment, other: Sequence[Detections]) -> dict[str, Any]:
+    _, found, frames = assessment
+    return {
+        "map50": assessment.results["map50"] - evaluate(other, frames)["map50"],
+        "interval": interval(resampled_map50(found, frames) - resampled_map50(other, frames)),
     }
-    return {"arms": arms, "gains": gains}
+
+
+def _previous(stages: Stages, model: Path, assessment: Assessment | None) -> dict[str, Any] | None:
+    """The detector that this one replaced, and the gain over it."""
+    if not model.exists():
+        return None
+    with stages.clock.stage("score"):
+        test = stages.inputs.test
+        return {"file": model.name, "gain": _gain(assessment, find_all(model, test)) if assessment and test else None}
 
 
 def _on_the_photos(stages: Stages, model: Path) -> dict[str, Detections]:

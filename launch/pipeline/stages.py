@@ -97,14 +97,25 @@ class Stages:
             return read_dataset(composite(translated, pair_up(*examples).pairs, out, self.config.seed))
 
     def detector(
-        self, sources: Sequence[Source], out: Path, zoom: float | None, jitter: float = 1.0, **changes: Any
+        self,
+        sources: Sequence[Source],
+        out: Path,
+        zoom: float | None,
+        jitter: float = 1.0,
+        rate: float = 1.0,
+        **changes: Any,
     ) -> Path:
-        """`zoom` and `changes` are arguments of `detect`. Augmentation changes the scale by `jitter` at most."""
+        """`zoom` and `changes` are arguments of `detect`. Augmentation changes the scale by `jitter` at most.
+
+        `rate` is the share of the config's learning rate.
+        """
         options, parts = detector_options(self.config) | changes, self.inputs.parts
         if self.config.detector.mirror and parts and is_safe_to_mirror(parts):
             options["settings"]["fliplr"] = 0.5
         if "scale" in options["settings"]:
             options["settings"]["scale"] = round(min(options["settings"]["scale"], jitter), 3)
+        if "lr0" in options["settings"]:
+            options["settings"]["lr0"] *= rate
         datasets, shares = zip(*sources, strict=True)
         with self.clock.stage("detect", f"Training {out.name}"):
             detect(datasets, out, zoom=zoom, camera=self.inputs.photos, shares=shares, **options)

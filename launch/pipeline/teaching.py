@@ -15,7 +15,7 @@ from ...detection_bridge import self_training
 from ...detection_bridge.self_training.features import WINDOW_PX
 from ...detection_bridge.self_training.labeller import Labeller, Labelling
 from ...detection_bridge.self_training.photo_copies import write_backdrops
-from ...detection_bridge.self_training.proposals import Proposals, stored_proposals
+from ...detection_bridge.self_training.proposals import Proposals, read_proposals, stored_proposals
 from ...detection_bridge.self_training.pseudo_labels import Thresholds, filter_pseudo_labels
 from ...detection_bridge.self_training.site import find_zoom, likely_elevation
 from ...detection_bridge.self_training.teacher import LARGEST_ZOOM, PART_PX, SURVEY_PX, Teacher
@@ -82,9 +82,7 @@ def teach(stages: Stages, labeller: Labeller, weights: Path, folder: Path) -> Ta
     with stages.making(folder / "first", "teach", "Training the teacher, and finding the parts in the photos"):
         proposals = stored_proposals(folder / "first", key, find)
         teacher.load(folder / "first/head.npz")
-        # The tilt is measured once. A teacher that has seen only the likely ones would narrow them every round.
-        tilts, within = np.array(folders.read_json(folder / "first/tilts.json")), config.render.elevation
-        elevation = likely_elevation(tilts, within) if config.camera.measures_tilt else within
+        elevation = _elevation(stages, folder)
         labelling = labeller.label(proposals, thresholds(stages, settings.thresholds[0]), elevation)
         backdrops = write_backdrops(labeller.labelled_photos(labelling, 0), teacher.zoom, folder / "backdrops").root
 
@@ -113,9 +111,28 @@ def teach(stages: Stages, labeller: Labeller, weights: Path, folder: Path) -> Ta
     return Taught(teacher, labeller, proposals, labelling)
 
 
+def recall(stages: Stages, labeller: Labeller, weights: Path, folder: Path, known: set[str]) -> Taught:
+    """The teacher as `teach` left it in `folder`. It looks only at the photos whose names are not among the `known`."""
+    configure_jax()
+    teacher = Teacher(weights, labeller.photos.classes, stages.config.seed)
+    with stages.clock.stage("teach"):
+        teacher.load(folder / "adapted/head.npz")
+        proposals = {name: found for name, found in read_proposals(folder / "adapted").items() if name in known}
+        new = _seen(stages, labeller.photos.where(lambda frame: frame.name not in known), teacher.zoom)
+        proposals |= {frame.name: found for frame, found in zip(new, teacher.propose(new), strict=True)}
+        rule = thresholds(stages, stages.config.teacher.thresholds[-1])
+        return Taught(teacher, labeller, proposals, labeller.label(proposals, rule, _elevation(stages, folder)))
+
+
+def _elevation(stages: Stages, folder: Path) -> tuple[float, float]:
+    """It is measured once. A teacher that has seen only the likely tilts would narrow them every round."""
+    tilts, within = np.array(folders.read_json(folder / "first/tilts.json")), stages.config.render.elevation
+    return likely_elevation(tilts, within) if stages.config.camera.measures_tilt else within
+
+
 def _seen(stages: Stages, photos: Dataset, zoom: float) -> list[Frame]:
     """As many photos as the teacher has time for. The labelled ones come first."""
-    each = zoom**2 * np.mean([math.prod(frame.size) for frame in photos.frames])
+    each = zoom**2 * np.mean([math.prod(frame.size) for frame in photos.frames] or [1])
     count = math.ceil(1e6 * stages.config.teacher.megapixels / each)
     labelled = photos.where(lambda frame: frame.labelled).spread(count // 2)
     return [*labelled, *photos.unlabelled().spread(count - len(labelled))]

@@ -1,12 +1,12 @@
 """The unpaired chain, which is the default: self-training on unlabelled photos, with renders made to match them."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...data import folders
-from ...data.dataset import Dataset
+from ...data.dataset import Dataset, read_dataset
 from ...data.rendering.backdrops import MAX_PHOTOS
 from ...detection_bridge.self_training.camera import CameraFit
 from ...detection_bridge.self_training.labeller import Labeller, Labelling
@@ -15,10 +15,11 @@ from ...detection_bridge.self_training.proposals import Proposals, fused, stored
 from ...detection_bridge.self_training.site import Site, find_zoom, working_zoom
 from ...detection_bridge.self_training.student import student_views
 from ...detection_bridge.yolo.process import open_detector
-from .arms import Sources, Trained, photo_sources, train_arms, untrained_arms
+from .arms import Detectors, Sources, Trained, photo_sources, train_arms, untrained_arms
+from .history import Base
 from .outlook import plan, write_preview
 from .stages import Source, Stages
-from .teaching import Taught, teach, teacher_weights, thresholds
+from .teaching import Taught, recall, teach, teacher_weights, thresholds
 
 log = logging.getLogger(__name__)
 
@@ -52,18 +53,54 @@ def unpaired_chain(stages: Stages, workdir: Path) -> tuple[Trained, Taught | Non
             some = renders.thinned(config.translated_images or len(renders.frames))
             sources["translated"] = [Source(stages.translate(translator, some, folder / "translated"))]
         changes: dict[str, Any] = {} if is_last else {"updates": config.early_updates, "outlines": False}
-        changes["jitter"] = prepared.site.camera.true_spread if stages.inputs.cad else 1.0
-        if rounds and folders.read_json(rounds[0] / "results.json")["started_from"] == "scratch":
-            changes["fine_tuning"] = 1.0
-        detectors = train_arms(
-            stages, folder, sources, detectors, prepared.zoom if stages.inputs.cad else None, **changes
-        )
+        detectors = _train(stages, folder, sources, detectors, prepared, rounds, **changes)
         rounds.append(folder / f"detector-{config.chosen}")
         if not is_last:
-            proposals = _joint_proposals(stages, labeller, labelling, taught, rounds[-1], folder / "proposals")
-            rule = thresholds(stages, config.pseudo_labels.student)
-            labelling = labeller.label(proposals, rule, labelling.site.camera.elevation)
+            labelling = _labelled_again(stages, labeller, labelling, taught, rounds[-1], folder / "proposals")
     return Trained(detectors, sources, translator, rounds, _facts(stages, prepared)), taught
+
+
+def update_chain(stages: Stages, workdir: Path, base: Base, known: set[str]) -> tuple[Trained, Taught | None]:
+    """One short round on the photos as they are now, with the teacher, renders and detectors of the last whole run.
+
+    `known` has the names of the photos whose pixels that run has seen.
+    """
+    config, labeller, folder = stages.config, make_labeller(stages), workdir / "update"
+    log.info("Plan: update the detector in one round of %d updates, and reuse all else.", config.updating.updates)
+    weights, rounds = (
+        (workdir / "teacher/adapted").exists() and teacher_weights(stages),
+        [workdir / r for r in base.rounds],
+    )
+    taught = recall(stages, labeller, weights, workdir / "teacher", known) if weights else None
+    labelling = taught.labelling if taught else labeller.label({}, thresholds(stages, 1))
+    labelling = _labelled_again(stages, labeller, labelling, taught, rounds[-1], folder / "proposals")
+    prepared, last = prepare_photos(stages, labeller, labelling, folder, base.zoom), rounds[-1].parent
+    renders = stages.inputs.source or read_dataset(last / "renders")
+    sources = _sources(stages, prepared.photos, renders, folder, pseudo_labels=True)
+    sources["translated"] = [Source(read_dataset(last / "translated"))]
+    before = {arm: workdir / base.detectors[arm] for arm in untrained_arms(stages)}
+    changes = {"updates": config.updating.updates, "rate": config.updating.rate}
+    detectors = _train(stages, folder, sources, before, prepared, rounds, **changes)
+    rounds.append(folder / f"detector-{config.chosen}")
+    return Trained(detectors, sources, workdir / base.translator, rounds, _facts(stages, prepared)), taught
+
+
+def _train(
+    stages: Stages,
+    folder: Path,
+    sources: Sources,
+    before: Mapping[str, Path | None],
+    prepared: Prepared,
+    rounds: Sequence[Path],
+    **changes: Any,
+) -> Detectors:
+    if rounds and folders.read_json(rounds[0] / "results.json")["started_from"] == "scratch":
+        changes["fine_tuning"] = 1.0
+    if not stages.inputs.cad:
+        return train_arms(stages, folder, sources, before, None, **changes)
+    return train_arms(
+        stages, folder, sources, before, prepared.zoom, jitter=prepared.site.camera.true_spread, **changes
+    )
 
 
 def make_labeller(stages: Stages) -> Labeller:
@@ -72,11 +109,13 @@ def make_labeller(stages: Stages) -> Labeller:
     return Labeller(inputs.photos, inputs.parts, assumed, scale_known=not config.camera.measures_scale)
 
 
-def prepare_photos(stages: Stages, labeller: Labeller, labelling: Labelling, folder: Path) -> Prepared:
-    config, site, zoom = stages.config, labelling.site, 1.0
-    if stages.inputs.cad and (site.camera.boxes or labeller.scale_known):
+def prepare_photos(stages: Stages, labeller: Labeller, labelling: Labelling, folder: Path, zoom: float = 0) -> Prepared:
+    """With no `zoom`, at the one that suits the parts' size."""
+    config, site = stages.config, labelling.site
+    if not zoom and stages.inputs.cad and (site.camera.boxes or labeller.scale_known):
         sizes = config.camera.part_px, config.detector.train.imgsz
         zoom = working_zoom(site.camera.scale, stages.inputs.diameters, labeller.photos, *sizes)
+    zoom = zoom or 1.0
     with stages.making(folder / "photos", "prelabel", "Preparing the photos"):
         photos = labeller.labelled_photos(labelling, config.pseudo_labels.named)
         others = {frame.name for frame in photos.unlabelled().spread(MAX_PHOTOS)}
@@ -114,10 +153,10 @@ def _sources(stages: Stages, photos: Dataset, renders: Dataset, folder: Path, *,
     return {"renders": [Source(renders)], "translated": [Source(renders)], "labelled": own, "photos": own + theirs}
 
 
-def _joint_proposals(
+def _labelled_again(
     stages: Stages, labeller: Labeller, labelling: Labelling, taught: Taught | None, trained: Path, out: Path
-) -> dict[str, Proposals]:
-    """The detector's proposals at a few zooms, with the teacher's as one more view that has half the say."""
+) -> Labelling:
+    """From the detector's proposals at a few zooms, with the teacher's as one more view that has half the say."""
     photos, camera = labeller.photos.unlabelled().thinned(stages.config.pseudo_labels.photos), labelling.site.camera
     teachers: Mapping[str, Proposals] = taught.proposals if taught else {}
 
@@ -137,7 +176,8 @@ def _joint_proposals(
 
     with stages.making(out, "prelabel", "Labelling the photos again, with the detector"):
         key = folders.key_of(folders.file_digest(trained / "detector.pt"), photos.key, camera, bool(taught))
-        return stored_proposals(out, key, propose)
+        proposals = stored_proposals(out, key, propose)
+    return labeller.label(proposals, thresholds(stages, stages.config.pseudo_labels.student), camera.elevation)
 
 
 def _facts(stages: Stages, prepared: Prepared) -> dict[str, Any]:

@@ -11,8 +11,9 @@ from types import SimpleNamespace
 
 import pytest
 from cad2real.data import read_dataset, render
+from cad2real.data.dataset import write_classes
 from cad2real.data.folders import file_digest
-from cad2real.data.formats.images import decode
+from cad2real.data.formats.images import decode, write_image
 from cad2real.detection_bridge import detect, watch
 from cad2real.launch import load_config, run
 from cad2real.launch.cli.entry import main
@@ -53,7 +54,7 @@ def job(cad, photos, tiny, tiny_dinov2, tmp_path_factory):
     (root / "photos/torn.jpg").write_bytes(b"\xff\xd8")
     render(root / "cad", root / "test", count=8, size=64, part_px=(20, 30), seed=5)
     given = {"cad": root / "cad", "real": root / "photos", "test": root / "test"}
-    config = tiny(teacher__weights=str(tiny_dinov2))
+    config = tiny(teacher__weights=str(tiny_dinov2), updating__share=0.7, updating__updates=3)
     before, arguments = digests(*given.values()), given | {"workdir": root / "work", "config": config}
     (root / "sitecustomize.py").write_text(WATCH_THE_NETWORK)
     job = {name: str(value) for name, value in arguments.items()} | {"config": config.to_dict()}
@@ -207,11 +208,28 @@ def test_a_change_redoes_only_what_depends_on_it(job, tmp_path):
 
     before = written()
     assert (run(**arguments), written()) == (job.results, before)
-    run(**arguments | {"test": None, "config": load_config(arguments["config"], {"detector.updates": 3})})
+    again = run(**arguments | {"test": None, "config": load_config(arguments["config"], {"detector.updates": 3})})
+    assert again["changes"] == ["settings: detector.updates"]
     changed = {"/".join(path.relative_to(work).parts[:2]) for path, _ in written() - before}
     assert changed == {"report.html", "round-2/detector-default"}
     assert len(list(work.glob("round-2/detector-default/training-*"))) == 2
     assert "Accuracy is unmeasured" in (work / "report.html").read_text()
+
+
+def test_a_corrected_label_and_a_new_photo_update_the_detector_and_keep_the_earlier_one(job, tmp_path):
+    work, photos = (shutil.copytree(job.root / name, tmp_path / name) for name in ("work", "photos"))
+    first, *_ = (frames := read_dataset(photos).frames)
+    first.path.with_suffix(".txt").write_text("0 0.5 0.5 0.3 0.3\n")
+    write_classes(photos, CLASSES)
+    write_image(photos / "new.png", frames[1].load().image[::-1])
+    stages = [work / name for name in ("teacher", "round-1", "round-2")]
+    before, results = digests(*stages), run(**job.arguments | {"workdir": work, "real": photos, "test": None})
+    assert results["changes"] == ["photos added or replaced: 1", "photos with other labels: 1"]
+    assert (digests(*stages), results["detector_rounds"][-1]["updates"]) == (before, 3)
+    assert read_dataset(work / "update/photos").where(lambda f: f.name == first.name).frames[0].names == ("001",)
+    old, kept, new = map(file_digest, (job.work / "detector.pt", work / "detector-previous.pt", work / "detector.pt"))
+    assert old == kept != new
+    assert "photos with other labels: 1" in (work / "report.html").read_text()
 
 
 def test_a_stopped_detector_saves_its_epoch_and_goes_on_from_it(renders, tiny, tmp_path):
