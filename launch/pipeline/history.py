@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from ...data import folders
+from ...detection_bridge import self_training
 from ...detection_bridge.yolo.pretrained import weights_key
 from ..recipes import flattened
 from .arms import Trained
@@ -27,6 +28,7 @@ class Given(NamedTuple):
     @classmethod
     def of(cls, inputs: Inputs, config: ConfigDict) -> "Given":
         settings = flattened(config) | {"detector.weights": weights_key(config.detector.weights)}
+        settings["the teacher's code"] = folders.code_key(self_training.__file__)
         frames = inputs.photos.frames
         return cls(
             inputs.parts_key,
