@@ -97,7 +97,7 @@ def get_config() -> ConfigDict:
     config.rounds = 3
     config.early_updates = 600  # of each round but the last
 
-    # If at most this share of the photos or their labels have changed, `run` adds one round at a share of the rate.
+    # If at most this share of the photos is added or relabelled, `run` adds one round at a share of the rate.
     config.updating = {"share": 0.34, "updates": 400, "rate": 0.4}
 
     # Of the detector's batches: what each photo adds, up to that of all the pseudo-labelled, or all the labelled ones;

@@ -20,6 +20,7 @@ PICTURE_SUFFIXES = image_files.IMAGE_SUFFIXES | image_files.VIDEO_SUFFIXES
 _NOT_PHOTOS = re.compile(
     r"(?i)masks|(mask|mask_visib|depth|aolp|dolp)(_cam\d+|_xyz|_photoneo)?|segmentation(class|object)"
 )
+_LAST_WORD = re.compile(r"(.+)[-_.]([A-Za-z]+)")
 _DEPTH_MAP = re.compile(r"(?i)(?<![a-z])(depth|disparity)")
 
 
@@ -102,12 +103,18 @@ def _is_depth_map(frame: Frame) -> bool:
 
 
 def _on_shared_scales(frames: list[Frame]) -> list[Frame]:
-    """16-bit frames of one kind share a white. Another suffix, or `a_range` beside `a`, makes another kind."""
+    """16-bit frames of one kind share a white.
+
+    Another suffix makes another kind, and so does `a_range` beside `a`, or `01_range` beside `01_intensity`.
+    """
     stems = {frame.path.with_suffix("") for frame in frames}
+    words = {stem: _LAST_WORD.fullmatch(str(stem)) for stem in stems}
+    numbered = collections.Counter(named[1] for named in words.values() if named and named[1][-1].isdigit())
 
     def kind(frame: Frame) -> tuple[str, str]:
-        named = re.fullmatch(r"(.+)[-_.]([A-Za-z]+)", frame.path.stem)
-        return frame.path.suffix.lower()[:4], named[2] if named and frame.path.parent / named[1] in stems else ""
+        named = words[frame.path.with_suffix("")]
+        word = named[2] if named and (Path(named[1]) in stems or numbered[named[1]] > 1) else ""
+        return frame.path.suffix.lower()[:4], word
 
     whites = collections.defaultdict[tuple[str, str], int](int)
     for frame in frames:

@@ -90,6 +90,14 @@ def map_step(step: Callable[..., Any], batch_size: int, devices: Sequence[Any] =
     return lambda state, batch: mapped(state, jax.tree.map(lambda x: x.reshape(count, -1, *x.shape[1:]), batch))
 
 
+def replicated(state: Any, devices: Sequence[Any] = ()) -> Any:
+    """The state as a step returns it. Given host arrays first, a step on several devices would be traced twice."""
+    devices = devices or jax.devices()
+    if len(devices) == 1 or jax.process_count() > 1:
+        return state
+    return jax.device_put(state, NamedSharding(Mesh(np.array(devices), "batch"), PartitionSpec()))
+
+
 def sharded(step: Callable[..., Any], mesh: Any) -> Any:
     """The step over a mesh with one axis, `batch`. Unchecked, or `grad` would sum over the devices before our mean."""
     on_each, whole = functools.partial(step, axis=BatchAxis("batch", mesh.size)), PartitionSpec()

@@ -13,7 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 from .checkpoints import Checkpoints, diverged
-from .devices import map_step, on_any_process
+from .devices import map_step, on_any_process, replicated
 from .errors import TrainingError
 from .journal import Journal
 from .signals import stop_requests
@@ -47,7 +47,7 @@ def fit(
     start, state = _restore_or_init(trainer, checkpoints, writes)
     if start == trainer.steps:
         return
-    preview = _previewer(trainer, next(batches_from(0)))
+    state, preview = replicated(state, devices), _previewer(trainer, next(batches_from(0)))
     with (
         contextlib.closing(Journal(workdir, start)) if writes else contextlib.nullcontext() as journal,
         tqdm(

@@ -17,6 +17,7 @@ from .labels.annotations import Annotation
 from .labels.watermark import is_marked
 
 _MIN_UNTOUCHED = 5
+_ROUNDING_PX = 2
 _UPLOAD_PREFIX = re.compile(r"^(?:[0-9a-f]{8}(?:-|__))+")
 
 
@@ -47,18 +48,22 @@ def annotate(
     problems = [problem for annotation in annotations for problem in annotation.left_out]
     # A photo with nothing but points or lines on it does show parts, and where they end is unknown.
     annotations = [a for a in annotations if a.boxes or a.ignored or not a.left_out]
-    matched = _one_each(_claims(_without_untouched(annotations, problems), images, problems), problems)
+    claims = _claims(_without_untouched(annotations, problems), images, problems)
+    matched, untouched = _one_each(claims, {frame.path: frame for frame in frames}, classes, problems)
     frames = [_labelled(f, matched[f.path], classes, problems) if f.path in matched else f for f in frames]
-    return _with_empty_prelabels(frames, matched), problems
+    untouched += [matched[frame.path] for frame in frames if frame.uncorrected]
+    return _with_empty_prelabels(frames, matched, untouched), problems
 
 
 def _is_blank(annotation: Annotation) -> bool:
     return not (annotation.boxes or annotation.ignored or annotation.confirmed)
 
 
-def _with_empty_prelabels(frames: list[Frame], matched: dict[Path, Annotation]) -> list[Frame]:
+def _with_empty_prelabels(
+    frames: list[Frame], matched: dict[Path, Annotation], untouched: list[Annotation]
+) -> list[Frame]:
     """An export that still holds untouched pre-labels is unfinished, so its images with no box are untouched too."""
-    exports = {matched[f.path].source.parent for f in frames if f.uncorrected and not matched[f.path].sealed}
+    exports = {annotation.source.parent for annotation in untouched if not annotation.sealed}
     blank = {image for image, a in matched.items() if _is_blank(a) and a.source.parent in exports}
     return [replace(frame, uncorrected=True) if frame.path in blank else frame for frame in frames]
 
@@ -105,14 +110,33 @@ def _likeness(hint: Path, image: Path) -> tuple[int, int, bool]:
     return (ours & theirs).total(), -(theirs - ours).total(), hint.name == image.name
 
 
-def _one_each(claims: list[tuple[Path, Annotation]], problems: list[Problem]) -> dict[Path, Annotation]:
-    matched: dict[Path, Annotation] = {}
+def _one_each(
+    claims: list[tuple[Path, Annotation]], frames: dict[Path, Frame], classes: Sequence[str], problems: list[Problem]
+) -> tuple[dict[Path, Annotation], list[Annotation]]:
+    """Of several exports of one image, the one in which a person has worked on it stands. Two such must agree.
+
+    It also returns the untouched pre-labels among such rivals.
+    """
+    rivals, untouched = collections.defaultdict(list), list[Annotation]()
     for image, annotation in sorted(claims, key=lambda c: _likeness(c[1].image_hints[0], c[0]), reverse=True):
-        first = matched.setdefault(image, annotation)
-        if first is not annotation:
-            twice = f"labels {image}, as {first.source} does. Keep one of them."
-            problems.append(Problem(str(annotation.source), twice, fatal=len(first.boxes) != len(annotation.boxes)))
-    return matched
+        rivals[image].append(annotation)
+    matched = {image: annotations[0] for image, annotations in rivals.items()}
+    for image in (image for image, annotations in rivals.items() if len(annotations) > 1 and image in frames):
+        read = [(a, _labelled(frames[image], a, classes, [])) for a in rivals[image] if not _is_blank(a)]
+        untouched += [annotation for annotation, frame in read if frame.uncorrected]
+        if worked := [(annotation, frame) for annotation, frame in read if not frame.uncorrected]:
+            (matched[image], first), *others = worked
+            for annotation, frame in others:
+                twice = f"labels {image}, as {matched[image].source} does. Keep one of them."
+                problems.append(Problem(str(annotation.source), twice, fatal=not _agree(first, frame)))
+    return matched, untouched
+
+
+def _agree(one: Frame, other: Frame) -> bool:
+    """Up to the order of the boxes, and the rounding of label formats."""
+    near = abs(one.boxes[:, None] - other.boxes).max(axis=-1) <= _ROUNDING_PX
+    same = near & (np.array(one.names, str)[:, None] == np.array(other.names, str))
+    return len(one.names) == len(other.names) and bool(same.any(axis=0).all() and same.any(axis=1).all())
 
 
 def _labelled(frame: Frame, annotation: Annotation, classes: Sequence[str], problems: list[Problem]) -> Frame:

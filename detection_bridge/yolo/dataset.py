@@ -12,6 +12,9 @@ import numpy as np
 import yaml
 
 from ...data.dataset import Dataset, write_classes, write_sample
+from ...data.errors import InputError
+from ...data.folders import file_digest, key_of
+from ...data.formats.images import read_mask
 from ...data.frames import Frame
 from ...data.sample import Sample, box_sides
 
@@ -69,6 +72,20 @@ def write_tiled_dataset(
     write_data_yaml(root, _repeated(written, shares or [0] * len(sources)), classes, val_among=len(written[0]))
     with (root / "data.yaml").open("a") as file:
         file.write(f"# Train with imgsz={tile}, which keeps the parts at their size.\n")
+
+
+def masks_key(sources: Sequence[Dataset]) -> str:
+    """Changes with any mask. Refuses sources that have none, or one that does not number its image's boxes."""
+    masked = [(frame, frame.mask_path) for source in sources for frame in source.frames if frame.mask_path]
+    if not masked:
+        raise InputError(f"{sources[0].root} has no masks to learn outlines from. `cad2real render` writes some.")
+    for frame, file in masked:
+        if (mask := read_mask(file)).shape != frame.size[::-1] or mask.max() > len(frame.names):
+            raise InputError(
+                f"{file} does not fit its image. A mask has the image's size, and the value k on the part in row k of "
+                "the label file."
+            )
+    return key_of([file_digest(file) for _, file in masked])
 
 
 def _repeated(groups: Sequence[list[str]], shares: Sequence[float]) -> list[str]:

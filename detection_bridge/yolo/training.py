@@ -30,7 +30,7 @@ from ...translation.signals import stop_requests
 from ..confidence import FAINTEST
 from ..evaluation import Detections, evaluate
 from .architectures import RESNET, RESNET_WEIGHTS
-from .dataset import write_tiled_dataset, zoom_to_fit
+from .dataset import masks_key, write_tiled_dataset, zoom_to_fit
 from .pretrained import PUBLISHED, starting_weights, weights_key
 from .process import UPDATES_PER_EPOCH, open_detector, require_ultralytics, start_worker
 
@@ -76,17 +76,14 @@ def detect(
     sources = [as_dataset(data, images).labelled() for data in train]
     classes = distinct_classes(name for source in sources for name in source.classes)
     sources = [source.with_classes(classes) for source in sources]
-    if outlines and not any(frame.mask_path for source in sources for frame in source.frames):
-        raise InputError(
-            f"{sources[0].root} has no masks to learn outlines from. Add some of `cad2real render`'s images."
-        )
     held_out = read_test_set(test, classes, sources, images) if test else None
     camera, shrink = camera or sources[-1], 1.0 if zoom else zoom_to_fit(sources, settings["imgsz"])
     side = round(statistics.median(max(frame.size) for frame in camera.frames))
     sizes = {tuple(sorted(frame.size, reverse=True)) for frame in camera.frames}
     viewing: dict[str, Any] = {"zoom": zoom or shrink, "frame_side": side, "white": camera.white}
     frame_size: dict[str, Any] = {"frame_size": list(*sizes) if len(sizes) == 1 else None}
-    data_key = key_of([source.key for source in sources], settings["imgsz"], shrink, *filter(any, [shares, [outlines]]))
+    masks = [masks_key(sources)] if outlines else []
+    data_key = key_of([source.key for source in sources], settings["imgsz"], shrink, *filter(any, [shares, masks]))
     model, start = workdir / "detector.pt", weights_key(weights)
 
     with work_folder(workdir, "detector", inputs=[*(source.root for source in sources), test, images]):
@@ -121,13 +118,13 @@ def detect(
 
 
 def put_detector(trained: Path, out: Path, earlier: Path | None = None) -> None:
-    """Copies a detector to `out`. Another one there goes to `earlier`, or to a new name if it was not trained here."""
+    """Copies a detector to `out`, and the one that it replaces to `earlier`. It overwrites no only copy."""
     if out.exists() and (digest := file_digest(out)) != file_digest(trained):
-        if not any(file_digest(copy) == digest for copy in out.parent.glob("**/training-*/detector.pt")):
-            kept = out.replace(out.with_stem(f"{out.stem}-{digest[:8]}"))
-            log.warning("%s was replaced or edited since it was trained here. It is kept as %s.", out, kept.name)
-        elif earlier:
+        if earlier:
             put_detector(out, earlier)
+        if not any(file_digest(copy) == digest for copy in out.parent.glob("**/training-*/detector.pt")):
+            kept = out.replace(out.with_name(f"detector-{digest[:8]}.pt"))
+            log.warning("%s is not one that a training folder here holds. It is kept as %s.", out, kept.name)
     write_whole(out, trained.read_bytes())
 
 

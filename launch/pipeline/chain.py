@@ -11,6 +11,7 @@ from ...data import folders
 from ...data.dataset import Dataset
 from ...data.errors import InputError
 from ...data.folders import PathLike
+from ...detection_bridge.yolo.dataset import masks_key
 from ...detection_bridge.yolo.pretrained import weights_key
 from ...detection_bridge.yolo.process import require_ultralytics, start_worker
 from ...detection_bridge.yolo.training import put_detector
@@ -21,12 +22,13 @@ from . import history
 from .arms import Trained, untrained_arms
 from .inputs import read_inputs
 from .paired import paired_chain
-from .results import PREVIOUS, assessment_of, results_of
+from .results import assessment_of, previous_of, results_of
 from .stages import Clock, Stages
 from .teaching import Taught
 from .unpaired import unpaired_chain, update_chain
 
 _OUTPUTS = ("detector.pt", "dataset/data.yaml", "report.html", "results.json")
+_PREVIOUS = "detector-previous.pt"
 log = logging.getLogger(__name__)
 
 
@@ -53,6 +55,8 @@ def run(
     folders.check_output(workdir, "run", given)
     inputs = read_inputs(cad, source, real, test, images, config)
     require_ultralytics()
+    if config.detector.outlines and inputs.source:
+        masks_key([inputs.source])  # refused now, and not in the last round
     key = folders.key_of(inputs.key, config.to_dict(), weights_key(config.detector.weights), notice)
     with folders.work_folder(workdir, "run", given) as stamp:
         if stamp.get("finished") != key or not all((workdir / name).exists() for name in _OUTPUTS):
@@ -60,12 +64,15 @@ def run(
             check_config(config)
             folders.write_stamp(workdir, "run")
             stages, now = Stages(config, inputs, Clock(workdir / ".seconds.json")), history.Given.of(inputs, config)
-            if changes := history.changes_since_last_run(workdir, now):
+            last = history.last_run(workdir) or now
+            if changes := list(now.changes(last)):
                 log.info("Changed since the last run here: %s.", "; ".join(changes))
             trained, taught = _train(stages, workdir, now)
             _publish(trained.rounds[-1], workdir)
             assessment = assessment_of(stages, workdir / "detector.pt")
-            results = results_of(stages, trained, taught, assessment, workdir) | {"notice": notice, "changes": changes}
+            previous = previous_of(stages, workdir / _PREVIOUS, assessment if now.keeps_photos_of(last) else None)
+            results = results_of(stages, trained, taught, assessment, workdir)
+            results |= {"notice": notice, "changes": changes, "previous": previous}
             write_report(workdir, results, inputs.photos, assessment)
             folders.write_json(workdir / "results.json", results)
             history.note_run(workdir, now)
@@ -104,4 +111,4 @@ def _publish(chosen: Path, workdir: Path) -> None:
         with folders.staged(workdir / "dataset", "dataset", key) as partial:
             ours_alone = shutil.ignore_patterns(".*", "*.cache")  # Ultralytics' caches hold absolute paths
             shutil.copytree(chosen / "dataset", partial, ignore=ours_alone, dirs_exist_ok=True)
-    put_detector(chosen / "detector.pt", workdir / "detector.pt", earlier=workdir / PREVIOUS)
+    put_detector(chosen / "detector.pt", workdir / "detector.pt", earlier=workdir / _PREVIOUS)

@@ -41,6 +41,10 @@ class Given(NamedTuple):
     def same_photos(self, other: "Given") -> set[str]:
         return {name for name, _ in self.pixels.items() & other.pixels.items()}
 
+    def keeps_photos_of(self, earlier: "Given") -> bool:
+        """If not, a photo that the earlier detector has learnt may now be a test photo."""
+        return earlier.pixels.items() <= self.pixels.items()
+
     def changed_photos(self, earlier: "Given") -> dict[str, int]:
         same = self.same_photos(earlier)
         return {
@@ -67,6 +71,7 @@ class Base(NamedTuple):
     detectors: dict[str, str]  # by arm
     rounds: list[str]
     translator: str
+    images: list[str]  # the last round's renders and translations
 
     @classmethod
     def of(cls, given: Given, trained: Trained, workdir: Path) -> "Base":
@@ -75,11 +80,13 @@ class Base(NamedTuple):
 
         detectors = {arm: short(file) for arm, file in trained.detectors.items() if file}
         zoom = trained.facts["calibration"]["zoom"]
-        return cls(given, zoom, detectors, list(map(short, trained.rounds)), short(trained.translator))
+        roots = (trained.sources[name][0].images.root for name in ("renders", "translated"))
+        images = [short(root) for root in roots if root.is_relative_to(trained.translator.parent)]
+        return cls(given, zoom, detectors, list(map(short, trained.rounds)), short(trained.translator), images)
 
 
-def changes_since_last_run(workdir: Path, given: Given) -> list[str]:
-    return list(given.changes(Given(**folders.read_json(workdir / _LAST)))) if (workdir / _LAST).exists() else []
+def last_run(workdir: Path) -> Given | None:
+    return Given(**folders.read_json(workdir / _LAST)) if (workdir / _LAST).exists() else None
 
 
 def note_run(workdir: Path, given: Given) -> None:
@@ -92,13 +99,13 @@ def note_base(workdir: Path, base: Base | None) -> None:
 
 
 def base_to_update(workdir: Path, given: Given, arms: set[str], share: float) -> Base | None:
-    """None unless the photos alone have changed, by at most this `share` of them, and its stages are still there."""
+    """None unless at most this `share` of photos is added or relabelled, all else is alike, and its stages remain."""
     stored: Any = (workdir / _BASE).exists() and folders.read_json(workdir / _BASE)
     if not stored:
         return None
     base = Base(**stored | {"given": Given(**stored["given"])})
     changed = sum(given.changed_photos(base.given).values())
     alike = (given.parts, given.settings) == (base.given.parts, base.given.settings) and arms <= base.detectors.keys()
-    needed = *base.detectors.values(), *base.rounds, base.translator, f"{base.translator}/../translated"
-    kept = all((workdir / path).exists() for path in needed)
+    needed = *base.detectors.values(), *base.rounds, base.translator, *base.images
+    kept = given.keeps_photos_of(base.given) and all((workdir / path).exists() for path in needed)
     return base if alike and kept and 0 < changed <= share * len(base.given.pixels) else None

@@ -1,5 +1,6 @@
 """`results.json` of a run: what was trained, how well it does, and what to label next."""
 
+import contextlib
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,7 +24,6 @@ from .arms import Trained
 from .stages import Stages
 from .teaching import Taught
 
-PREVIOUS = "detector-previous.pt"
 _SUGGESTED = 10
 _FAINTEST = 0.1
 log = logging.getLogger(__name__)
@@ -49,7 +49,6 @@ def results_of(
     return {
         "chosen": config.chosen,
         **_accuracy(stages, {names[arm]: model for arm, model in trained.detectors.items() if model}, assessment),
-        "previous": _previous(stages, workdir / PREVIOUS, assessment),
         "teacher": _teacher(stages, taught, found) if taught else None,
         "image_scores": _image_scores(stages, data["renders"], data["translated"]),
         "label_next": _suggestions(stages, found, workdir / "prelabels")[:_SUGGESTED],
@@ -94,13 +93,13 @@ def _gain(assessment: Assessment, other: Sequence[Detections]) -> dict[str, Any]
     }
 
 
-def _previous(stages: Stages, model: Path, assessment: Assessment | None) -> dict[str, Any] | None:
+def previous_of(stages: Stages, model: Path, assessment: Assessment | None) -> dict[str, Any] | None:
     """The detector that this one replaced, and the gain over it."""
-    if not model.exists():
-        return None
-    with stages.clock.stage("score"):
-        test = stages.inputs.test
-        return {"file": model.name, "gain": _gain(assessment, find_all(model, test)) if assessment and test else None}
+    gain = None
+    if model.exists() and assessment and stages.inputs.test:
+        with stages.clock.stage("score"), contextlib.suppress(InputError):  # the user may have put anything there
+            gain = _gain(assessment, find_all(model, stages.inputs.test))
+    return {"file": model.name, "gain": gain} if model.exists() else None
 
 
 def _on_the_photos(stages: Stages, model: Path) -> dict[str, Detections]:

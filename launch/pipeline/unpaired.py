@@ -73,7 +73,7 @@ def update_chain(stages: Stages, workdir: Path, base: Base, known: set[str]) -> 
     )
     taught = recall(stages, labeller, weights, workdir / "teacher", known) if weights else None
     labelling = taught.labelling if taught else labeller.label({}, thresholds(stages, 1))
-    labelling = _labelled_again(stages, labeller, labelling, taught, rounds[-1], folder / "proposals")
+    labelling = _labelled_again(stages, labeller, labelling, taught, rounds[-1], folder / "proposals", settled=True)
     prepared, last = prepare_photos(stages, labeller, labelling, folder, base.zoom), rounds[-1].parent
     renders = stages.inputs.source or read_dataset(last / "renders")
     sources = _sources(stages, prepared.photos, renders, folder, pseudo_labels=True)
@@ -154,9 +154,19 @@ def _sources(stages: Stages, photos: Dataset, renders: Dataset, folder: Path, *,
 
 
 def _labelled_again(
-    stages: Stages, labeller: Labeller, labelling: Labelling, taught: Taught | None, trained: Path, out: Path
+    stages: Stages,
+    labeller: Labeller,
+    labelling: Labelling,
+    taught: Taught | None,
+    trained: Path,
+    out: Path,
+    *,
+    settled: bool = False,
 ) -> Labelling:
-    """From the detector's proposals at a few zooms, with the teacher's as one more view that has half the say."""
+    """From the detector's proposals at a few zooms, with the teacher's as one more view that has half the say.
+
+    Unless the detector's zoom is `settled`, or the camera's scale is measured, the zoom is searched for.
+    """
     photos, camera = labeller.photos.unlabelled().thinned(stages.config.pseudo_labels.photos), labelling.site.camera
     teachers: Mapping[str, Proposals] = taught.proposals if taught else {}
 
@@ -164,7 +174,7 @@ def _labelled_again(
         found = {}
         with open_detector(trained / "detector.pt") as detector:
             zoom = detector.zoom
-            if stages.inputs.cad and photos.frames and not (camera.boxes or labeller.scale_known):
+            if stages.inputs.cad and photos.frames and not (settled or camera.boxes or labeller.scale_known):
                 zoom = find_zoom(
                     lambda image: student_views(detector, image, photos.classes, 1, 0)[0], photos, camera.scale
                 )

@@ -1,5 +1,6 @@
 """The `translate` stage: a trained translator and the label gate, over a folder."""
 
+import inspect
 import itertools
 import math
 import zlib
@@ -72,7 +73,8 @@ def translate(
     identity, regions = stamp["identity"], Regions(**stamp["regions"]) if "regions" in stamp else None
     _check_regions(regions, renders)
     light = _light(lighting, regions) if lighting else None
-    key = folders.key_of(identity, saved, renders.key, gate, *([light.digest] if light else []))
+    rules = gate and folders.file_digest(Path(inspect.getfile(reason_to_reject)))  # its thresholds are in its source
+    key = folders.key_of(identity, saved, renders.key, rules, *([light.digest] if light else []))
     if not folders.is_fresh(out, key):
         with folders.staged(out, "translations", key, inputs=[renders.root]) as partial:
             method = make_method(

@@ -197,6 +197,18 @@ def test_a_depth_map_does_not_darken_the_photo_beside_it(tmp_path, other):
     assert read_dataset(tmp_path).frames[0].load().image.mean() == 189
 
 
+def test_a_range_map_does_not_darken_the_intensity_image_of_its_number(tmp_path):
+    for name, value in (("0001_intensity", 3035), ("0001_range", 40000)):
+        cv2.imwrite(str(tmp_path / f"{name}.png"), np.full((8, 8), value, np.uint16))
+    assert read_dataset(tmp_path).frames[0].load().image.mean() == 189
+
+
+def test_boxes_in_a_csv_file_do_not_pass_as_no_labels(tmp_path):
+    rows = "filename,width,height,class,xmin,ymin,xmax,ymax\n1.png,40,30,nut,1,2,8,9\n"
+    with pytest.raises(InputError, match="cannot be read as labels"):
+        read_dataset(folder(tmp_path, {"1.png": 1, "_annotations.csv": rows})).checked()
+
+
 def test_a_video_that_states_no_duration_gives_all_its_frames(tmp_path):
     av = pytest.importorskip("av")
     with av.open(tmp_path / "a.webm", "w", options={"live": "1"}) as video:

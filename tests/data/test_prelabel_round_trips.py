@@ -95,6 +95,19 @@ def test_only_photos_that_were_changed_in_cvat_count_as_labelled(written, export
     assert labelled(photos, export(edited_in_cvat(out / "cvat.zip"))).keys() == {"moved", "deleted", "renamed", "added"}
 
 
+def test_a_second_export_adds_its_corrections_to_the_firsts_and_must_not_contradict_them(written):
+    photos, out = written
+    first, second = (edited_in_cvat(out / "cvat.zip") for _ in range(2))
+    second["untouched"].pop()
+    second["moved"] = first["untouched"]
+    exports = {f"{n}/annotations.xml": as_cvat(shapes)["annotations.xml"] for n, shapes in enumerate([first, second])}
+    frames = labelled(photos, exports)
+    assert (frames.keys(), len(frames["untouched"].names)) == (set(PHOTOS) - {"empty"}, 1)
+    second["renamed"][0][1] -= 20
+    with pytest.raises(InputError, match="Keep one of them"):
+        labelled(photos, {"1/annotations.xml": as_cvat(second)["annotations.xml"]})
+
+
 def test_a_prelabel_file_counts_as_a_label_once_it_is_corrected_or_verified(written):
     photos, out = written
     edits = {"untouched": ("", ""), "empty": ("", ""), "moved": ("<xmin>10", "<xmin>11"), "added": ('"no"', '"yes"')}

@@ -82,6 +82,47 @@ def test_a_detector_that_the_user_put_there_is_kept_and_our_own_earlier_one_is_n
     assert out.read_text() == "training-2"
 
 
+def test_the_earlier_detector_is_the_one_that_was_replaced_whoever_made_it(tmp_path):
+    new, out, earlier = tmp_path / "training-1/detector.pt", tmp_path / "detector.pt", tmp_path / "previous.pt"
+    new.parent.mkdir()
+    for file, text in ((new, "third"), (out, "second"), (earlier, "first")):
+        file.write_text(text)
+    put_detector(new, out, earlier)
+    assert (out.read_text(), earlier.read_text()) == ("third", "second")
+    assert sorted(file.read_text() for file in tmp_path.glob("detector-*.pt")) == ["first", "second"]
+
+
+def test_the_loss_is_in_float32_whatever_the_network_computes_in(network):
+    from cad2real.detection_bridge.yolo.ignore_regions import IgnoringLoss
+
+    model, images = network(), torch.rand(1, 3, 64, 64)
+    model.args = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5)
+    batch = {"cls": torch.zeros(1, 1), "bboxes": torch.full((1, 4), 0.5), "img": images, "batch_idx": torch.zeros(1)}
+    with torch.autocast("cpu", torch.bfloat16):
+        predictions = model(images)
+        mixed, _ = IgnoringLoss(model.init_criterion())(predictions, batch)
+    exact, _ = model.init_criterion()(torch.utils._pytree.tree_map(torch.Tensor.float, predictions), batch)
+    torch.testing.assert_close(mixed, exact)
+
+
+@pytest.mark.parametrize(("amp", "used"), [({}, "bf16"), ({"amp": False}, False)])
+def test_on_a_gpu_the_users_amp_stands_and_running_out_of_memory_is_an_error(network, tmp_path, monkeypatch, amp, used):
+    from cad2real.detection_bridge.yolo import trainer
+
+    def start(self, overrides):
+        assert (overrides["amp"], overrides["device"]) == (used, "0")
+        self._oom_retries = 1  # as Ultralytics sets it, before it tries half the batch
+        self._build_train_pipeline()
+
+    monkeypatch.setenv("CAD2REAL_TRAINER", "")
+    monkeypatch.setattr(trainer, "_gpus", lambda _: ["0"])
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda _: True)
+    monkeypatch.setattr(trainer.Trainer, "__init__", start)
+    settings = {"model": "yolov8n.yaml", "batch": 4, "pretrained": False, "fine_tuning": 1, "outlines": False}
+    with pytest.raises(InputError, match="out of GPU memory"):
+        trainer.train(settings | amp, 1, tmp_path / "data.yaml", tmp_path)
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -3,10 +3,11 @@
 import cv2
 import numpy as np
 import pytest
-from cad2real.data import InputError
+from cad2real.data import InputError, read_dataset
 from cad2real.data.dataset import write_classes, write_sample
 from cad2real.data.sample import Sample, boxes_of
 from cad2real.detection_bridge import detect, export, open_detector, watch
+from cad2real.detection_bridge.yolo.dataset import masks_key
 from cad2real.detection_bridge.yolo.outlines import outline_of, polygon_of
 from cad2real.launch import detector_options, load_config
 from hypothesis import given
@@ -92,6 +93,19 @@ def test_a_trained_detector_and_its_export_outline_new_parts(trained):
         assert mask[int(box["pick"][1]), int(box["pick"][0])]
         assert box["angle"] is None if degrees is None else turn_between(box["angle"], degrees) < 8
         assert other["pick"] == pytest.approx(box["pick"], abs=1)
+
+
+def test_a_mask_that_does_not_number_the_boxes_is_refused_and_a_mended_one_changes_the_key(tmp_path):
+    def key(mask):
+        write_sample(
+            tmp_path, "a", Sample(np.dstack([mask] * 3), np.array([[1.0, 1, 50, 50]]), ("ring",), mask), CLASSES
+        )
+        return masks_key([read_dataset(tmp_path)])
+
+    write_classes(tmp_path, CLASSES)
+    assert key(ring((30, 30))) != key(ring((31, 30)))
+    with pytest.raises(InputError, match="does not fit"):
+        key(255 * ring((30, 30)))
 
 
 def test_a_detector_of_boxes_says_that_it_has_no_outlines(squares, scene):

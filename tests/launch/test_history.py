@@ -12,7 +12,8 @@ RELABELLED = FIRST._replace(labels=PHOTOS | {"a": "other"})
 def work(tmp_path):
     for name in ("detector", "translator", "translated"):
         (tmp_path / "round" / name).mkdir(parents=True)
-    note_base(tmp_path, Base(FIRST, 1.0, {"default": "round/detector"}, ["round/detector"], "round/translator"))
+    stages = {"default": "round/detector"}, ["round/detector"], "round/translator", ["round/translated"]
+    note_base(tmp_path, Base(FIRST, 1.0, *stages))
     return tmp_path
 
 
@@ -21,7 +22,8 @@ def work(tmp_path):
     [
         (FIRST, False, []),
         (RELABELLED, True, ["photos with other labels: 1"]),
-        (FIRST._replace(pixels=dict.fromkeys("abcde", "same")), True, ["photos removed: 1"]),
+        (FIRST._replace(pixels=dict.fromkeys("abcde", "same")), False, ["photos removed: 1"]),
+        (FIRST._replace(pixels=PHOTOS | {"g": "new"}), True, ["photos added or replaced: 1"]),
         (FIRST._replace(pixels=dict.fromkeys(PHOTOS, "other")), False, ["photos added or replaced: 6"]),
         (RELABELLED._replace(parts="other"), False, ["photos with other labels: 1", "the parts' files"]),
         (FIRST._replace(parts="other", classes=["nut", "pin"]), False, ["class added: pin"]),

@@ -45,6 +45,13 @@ def assert_same_run(trainer, one, other):
     ]
 
 
+def test_the_step_is_traced_once_on_several_devices(trainer, tmp_path, monkeypatch):
+    traces, step = [], type(trainer).step
+    monkeypatch.setattr(type(trainer), "step", lambda *given, axis: traces.append(axis) or step(*given, axis))
+    fit(trainer, batches(), tmp_path, checkpoint_every=6, log_every=6)
+    assert [axis.devices for axis in traces] == [2]
+
+
 def test_a_run_leaves_metrics_events_grids_and_two_checkpoints(finished):
     assert [row["step"] for row in read_metrics(finished)] == [1, 2, 3, 4, 5, 6]
     assert b"discriminator" in next((finished / "tensorboard").iterdir()).read_bytes()

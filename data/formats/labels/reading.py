@@ -20,6 +20,7 @@ _PARSE_ERRORS = (ValueError, KeyError, TypeError, IndexError, AttributeError, et
 _SIGNS = {  # of a file that is meant as labels, however broken
     ".txt": rb"(?m)^[^\w\n]*[^\s,;]+(?:[ \t,;]+-?[\d.]*\d(?:e-?\d+)?){4}",
     ".xml": rb"<annotation",
+    ".csv": rb"(?i)\A[^\n]*(x_?min|bbox|region_shape)|rectanglelabels",
     ".json": rb'"(?:annotations|shapes|shape_attributes|classTitle)"\s*:|"images"\s*:\s*\[\s*\{\s*"(?:id|file_name)"',
 }
 
@@ -89,7 +90,8 @@ def _try(path: Path, class_lists: _ClassLists, has_image: bool) -> Labels | None
             is_labels = has_image or _has_signs(path)
             found = yolo.read(path, class_lists.nearest(path)) if is_labels else None
             return found if found and (has_image or _has_boxes(found)) else None
-        found = _read_xml(path) if path.suffix.lower() == ".xml" else _read_json(path)
+        reader = {".xml": _read_xml, ".json": _read_json}.get(path.suffix.lower())
+        found = reader(path) if reader else None
         if found is None and _has_signs(path):
             raise ValueError("it is not YOLO, Pascal VOC, COCO, CVAT, labelme, Label Studio or BOP")
         return found
