@@ -51,7 +51,7 @@ def outline_of(logits: np.ndarray, cell: np.ndarray, box: np.ndarray) -> Outline
 
     edge = max(cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], key=cv2.contourArea)
     polygon = cv2.approxPolyDP(edge, 0.7, closed=True)[:, 0]
-    return Outline(in_the_frame(polygon), in_the_frame(_pick_point(inside)), _angle(in_the_frame(_points(mask))))
+    return Outline(in_the_frame(polygon), in_the_frame(_pick_point(inside)), long_axis(in_the_frame(_points(mask))))
 
 
 def _points(mask: np.ndarray) -> np.ndarray:
@@ -66,6 +66,7 @@ def _pick_point(logits: np.ndarray) -> np.ndarray:
     return deep[np.linalg.norm(deep - _points(logits > 0).mean(axis=0), axis=1).argmin()]
 
 
-def _angle(points: np.ndarray) -> float | None:
+def long_axis(points: np.ndarray) -> float | None:
+    """The angle of the principal axis of (n, 2) points, or None if they spread about as far across it."""
     (across, along), axes = np.linalg.eigh(np.cov(points.T, bias=True))
     return float(np.degrees(np.arctan2(*axes[::-1, 1])) % 180) if along > _ELONGATED**2 * across else None
