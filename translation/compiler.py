@@ -22,11 +22,15 @@ _BY_PLATFORM: dict[str, dict[str, Any]] = {
 }
 
 
+# For each new shape, XLA compiles and times many Triton kernels for every matrix product. cuBLAS needs none of that.
+_QUICK: dict[str, dict[str, Any]] = {"gpu": {"xla_gpu_enable_triton_gemm": False}}
+
+
 @functools.cache
-def _options() -> dict[str, Any]:
+def _options(quick: bool) -> dict[str, Any]:
     if jax.default_backend() == "gpu" and jax.process_count() > 1:
-        return {}  # collectives must keep their order, and have not been tried in such a graph
-    options = _BY_PLATFORM.get(jax.default_backend(), {})
+        return {}  # collectives must keep their order, and have not been tried in a CUDA graph
+    options = (_QUICK if quick else _BY_PLATFORM).get(jax.default_backend(), {})
     try:
         jax.jit(abs, compiler_options=options).lower(0.0).compile()
     except jax.errors.JaxRuntimeError:  # XLA renames its options between releases
@@ -35,4 +39,10 @@ def _options() -> dict[str, Any]:
 
 
 def tuned_jit(function: Callable[..., Any], **options: Any) -> Any:
-    return jax.jit(function, compiler_options=_options(), **options)
+    """For a program that runs many times."""
+    return jax.jit(function, compiler_options=_options(quick=False), **options)
+
+
+def quick_jit(function: Callable[..., Any]) -> Any:
+    """For one that is compiled for many shapes, and runs a few times with each."""
+    return jax.jit(function, compiler_options=_options(quick=True))

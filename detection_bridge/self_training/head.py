@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from ...translation.compiler import tuned_jit
+from ...translation.compiler import quick_jit, tuned_jit
 from ...translation.layers.convolutions import depth_to_space
 from ...translation.layers.modules import Conv, choose_compute
 from .camera import TILTS
@@ -119,7 +119,7 @@ def _prediction(classes: int) -> Any:
         logit, reach, class_logits, tilts = Head(classes).apply(params, features[None].astype(jnp.float32))  # type: ignore[misc]
         return nn.sigmoid(logit[0]), reach[0], nn.softmax(class_logits[0]), nn.softmax(tilts[0])
 
-    return tuned_jit(predict)
+    return quick_jit(predict)
 
 
 def predict_cells(params: Any, features: np.ndarray, classes: int) -> list[np.ndarray]:

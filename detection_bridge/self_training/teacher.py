@@ -78,7 +78,8 @@ class Teacher:
 
     def propose(self, frames: Sequence[Frame]) -> list[Proposals]:
         found = []
-        for frame, features in zip(frames, read_ahead(self._features, frames), strict=True):
+        shown = tqdm(frames, "Finding parts", unit="photo", leave=False)
+        for frame, features in zip(shown, read_ahead(self._features, frames), strict=True):
             proposals = proposals_from(self.params, features, len(self._classes), np.multiply(frame.size, self.zoom))
             found.append(proposals._replace(boxes=proposals.boxes / self.zoom))
         return found

@@ -36,8 +36,10 @@ def fine_tuning(work, other_renders, renders):
         ]
 
     network = {"detector.train.model": "yolov8n.yaml"}
-    trained(other_renders, work / "start", network | {"detector.weights": "none", "detector.updates": 400})
+    as_published = {"detector.weights": "none", "detector.updates": 300, "detector.train.optimizer": "auto"}
+    trained(other_renders, work / "start", network | as_published)  # Muon would leave larger weights than COCO's
     tuning = network | {"detector.weights": str(work / "start/detector.pt"), "detector.updates": 100}
+    tuning["detector.train.lrf"] = 1.0  # as at the start of a long run
     for name, changes in {
         "Muon at the whole rate": {"detector.fine_tuning": 1.0},
         "the default": {},
@@ -45,7 +47,7 @@ def fine_tuning(work, other_renders, renders):
     }.items():
         trained(renders, work / "tuned", tuning | changes)
         pairs = zip(kernels(work / "start"), kernels(work / "tuned"), strict=True)
-        print(f"{name}: mean cosine {torch.stack([torch.cosine_similarity(a, b, 0) for a, b in pairs]).mean():.2f}")
+        print(f"{name}: mean cosine {torch.stack([torch.cosine_similarity(a, b, 0) for a, b in pairs]).mean():.3f}")
 
 
 with tempfile.TemporaryDirectory() as folder:

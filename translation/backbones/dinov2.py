@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 
+from ..compiler import quick_jit
 from ..layers.modules import choose_compute
 
 PATCH = 14
@@ -67,7 +68,8 @@ class Dinov2:
         self._taps = (depth // 2, 3 * depth // 4, depth)
         self.width = len(self._taps) * stored["embeddings.cls_token"].shape[-1]
         self._blocks = [jax.device_put(_folded(stored, f"encoder.layer.{i}.", dtype)) for i in range(depth)]
-        self._apply = jax.jit(Block(dtype).apply)  # one layer compiles in a twelfth of the time
+        self._apply = quick_jit(Block(dtype).apply)  # one layer compiles in a twelfth of the time
+        self._embedded = quick_jit(_embedded)
         kernel = stored["embeddings.patch_embeddings.projection.weight"].transpose(2, 3, 1, 0)
         positions = stored["embeddings.position_embeddings"][0]
         self._kernel = jnp.asarray(kernel.reshape(-1, kernel.shape[-1]))
@@ -78,14 +80,13 @@ class Dinov2:
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
         rows, columns = (side // PATCH for side in image.shape[:2])
-        x, taps = _embedded(image, self._kernel, self._positions(rows, columns), self._class_token), []
+        x, taps = self._embedded(image, self._kernel, self._positions(rows, columns), self._class_token), []
         for number, params in enumerate(self._blocks, start=1):
             x = self._apply({"params": params}, x)
             taps += [x] * (number in self._taps)
         return np.asarray(_joined(taps)).reshape(rows, columns, -1)
 
 
-@jax.jit
 def _embedded(image: jax.Array, kernel: jax.Array, positions: jax.Array, class_token: jax.Array) -> jax.Array:
     x = (image.astype(jnp.float32) / 255 - _MEAN) / _DEVIATION
     patches = x.reshape(len(x) // PATCH, PATCH, -1, PATCH * 3).swapaxes(1, 2).reshape(-1, len(kernel))
