@@ -19,7 +19,7 @@ from ...translation.inference import Translator
 from ...translation.layers.modules import choose_compute
 from ..runtime import training_devices
 from ..stages.translator_training import make_trainer
-from .timing import Case, Measure, figures, measure
+from .timing import Case, figures, measure
 
 
 def survey_device() -> tuple[str, str, float]:
@@ -32,7 +32,7 @@ def survey_device() -> tuple[str, str, float]:
     return device.platform, f"cpu, {joblib.cpu_count()} cores" if on_cpu else device.device_kind, peak
 
 
-def time_ours(case: Case, platform: str, peak_flops: float, measure: Measure = measure) -> dict[str, Any]:
+def time_ours(case: Case, platform: str, peak_flops: float) -> dict[str, Any]:
     """On one GPU, or on the whole CPU. Nothing comes from the compilation cache."""
     config = ConfigDict(case.config)
     keep_freed_memory()

@@ -25,9 +25,6 @@ class Case(NamedTuple):
         return batch | ({"regions": rng.integers(0, 4, (*self.shape, 2), np.uint8)} if "paired" in self.config else {})
 
 
-Measure = Callable[[Callable[[], Any]], tuple[float, float]]
-
-
 def measure(call: Callable[[], Any]) -> tuple[float, float]:
     """The median seconds of a call, which must wait for the device, and what the first call took beyond that."""
     seconds: list[float] = []

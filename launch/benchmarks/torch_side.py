@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ...data.processes import keep_freed_memory
-from .timing import Case, Measure, figures, measure
+from .timing import Case, figures, measure
 from .torch_steps import Baseline
 
 log = logging.getLogger(__name__)
@@ -14,25 +14,16 @@ log = logging.getLogger(__name__)
 
 def time_baseline(case: Case, platform: str, tuned: bool) -> dict[str, Any]:
     """The tuned baseline is the fastest of its eager forms and its compiled one."""
-    timings = time_eager(case, platform, tuned) + (time_compiled(case, platform) if tuned else [])
+    layouts = (False, True) if tuned else (False,)  # channels-last is not always faster: instance norm converts it back
+    timings = [_time_form(case, platform, tuned, channels_last=last, compiled=False) for last in layouts]
+    try:
+        timings += [_time_form(case, platform, tuned, channels_last=True, compiled=True)] if tuned else []
+    except Exception as error:  # it may lack a C++ compiler, or fail its own checks in the code that it made
+        log.warning("torch.compile failed, so torch_tuned is eager. %s: %.300s", type(error).__name__, error)
     return max(timings, key=lambda timing: timing["images_per_s"])
 
 
-def time_eager(case: Case, platform: str, tuned: bool) -> list[dict[str, Any]]:
-    """Channels-last is not always the faster layout: instance norm converts it back."""
-    layouts = (False, True) if tuned else (False,)
-    return [_time_form(case, platform, tuned, measure, channels_last=last, compiled=False) for last in layouts]
-
-
-def time_compiled(case: Case, platform: str, measure: Measure = measure) -> list[dict[str, Any]]:
-    try:
-        return [_time_form(case, platform, True, measure, channels_last=True, compiled=True)]
-    except Exception as error:  # it may lack a C++ compiler, or fail its own checks in the code that it made
-        log.warning("torch.compile failed, so torch_tuned is eager. %s: %.300s", type(error).__name__, error)
-        return []
-
-
-def _time_form(case: Case, platform: str, tuned: bool, measure: Measure, **form: bool) -> dict[str, Any]:
+def _time_form(case: Case, platform: str, tuned: bool, **form: bool) -> dict[str, Any]:
     device = "cuda" if platform == "gpu" else "cpu"
     torch.backends.cudnn.benchmark = True
     if tuned:  # it gets our allocator settings too

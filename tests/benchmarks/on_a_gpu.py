@@ -1,9 +1,9 @@
 """The checks and timings that need a GPU: python tests/benchmarks/on_a_gpu.py PART OUT [FOLDER ...]
 
-Each part takes under ten minutes on an H100 with 16 cores, and leaves OUT/PART.json.
+Each part leaves OUT/PART.json. Run one at a time: XLA times kernels as it compiles, which crawls on a shared GPU.
 
     layers OUT                        the GPU's layers and compiler options against the plain ones, in float32
-    bench OUT                         every case of `bench` beside PyTorch
+    bench OUT [CASE ...]              cases of `bench` beside PyTorch, each saved as it ends
     run OUT CAD PHOTOS TEST           `default_gpu`, shortened, from CAD files to a scored detector
     pipeline OUT RENDERS PHOTOS       `train` on files beside its bare step
 
@@ -11,22 +11,20 @@ With --rehearse, each runs at a toy size, on a CPU if there is no GPU.
 """
 
 import argparse
-import contextlib
-import fcntl
+import faulthandler
 import functools
 import json
-import multiprocessing
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from cad2real.launch.benchmarks import comparison, timing
+from cad2real.launch.cli.entry import main
 from cad2real.launch.recipes import load_config
 
 SHORTENED = {"render.count": 1500, "steps": 3000, "early_updates": 500, "detector.updates": 1000, "rounds": 2}
@@ -34,6 +32,7 @@ SHORTENED |= {"teacher.renders": 500, "teacher.steps": 1200, "translated_images"
 TOY = {"render.count": 16, "steps": 4, "early_updates": 2, "detector.updates": 2, "detector.train.batch": 2}
 TOY |= {"teacher.renders": 8, "teacher.steps": 6, "teacher.megapixels": 1, "batch_size": 2, "crop": 32}
 TOY |= {"pseudo_labels.photos": 2}
+STALLED_S = 120  # `run` prints where it is this often, to tell a long compilation from a hang
 LIMITS = {"float32": 1e-3, "bfloat16": 2e-2}  # of the relative error
 
 
@@ -98,67 +97,22 @@ def step_errors(recipe, toy):
     return {name: relative_error(*map(jax.tree.leaves, pair)) for name, pair in parts.items()}
 
 
-def in_turn(lock, module, function, *arguments):
-    """Compiles beside the other processes, and then waits until it has the machine to itself to be timed."""
-    with Path(lock).open() as file:
-
-        def measure(call):
-            started = time.perf_counter()
-            for _ in range(3):
-                call()
-            compiling = time.perf_counter() - started
-            fcntl.flock(file, fcntl.LOCK_EX)
-            return timing.measure(call)[0], compiling
-
-        fcntl.flock(file, fcntl.LOCK_SH)
-        print(arguments[0].name, module, result := comparison._call(module, function, *arguments, measure))
-        return result
-
-
-def eager_forms(case, platform):
-    """These also leave cuDNN's choices, made on an idle GPU, to the compiled form in the same process."""
-    import torch
-
-    forms = [comparison._call("torch_side", "time_eager", case, platform, tuned) for tuned in (False, True)]
-    torch.cuda.empty_cache()
-    return forms
-
-
 def bench(arguments):
-    """The timings of `cad2real bench`, which compiles one program at a time and so takes far longer."""
-    cases = comparison._cases(None, ["default"] if arguments.rehearse else comparison.CASES, arguments.rehearse)
-    with contextlib.ExitStack() as held:
-        lock, rows = held.enter_context(tempfile.NamedTemporaryFile()).name, []
-        spawn = multiprocessing.get_context("spawn")
-        ours, theirs = ([held.enter_context(ProcessPoolExecutor(1, spawn)) for _ in cases] for _ in range(2))
-        sides = ("jax_side", ours), ("torch_side", theirs)
-        imports = [p.submit(exec, f"import {comparison.__package__}.{side}") for side, pools in sides for p in pools]
-        for imported in imports:
-            imported.result()
-        platform, device, peak = comparison._in_a_process("jax_side", "survey_device")
-        eager = [pool.submit(eager_forms, case, platform).result() for case, pool in zip(cases, theirs, strict=True)]
-        print("Eager:", eager)
-        compiled = [
-            (
-                our.submit(in_turn, lock, "jax_side", "time_ours", case, platform, peak),
-                their.submit(in_turn, lock, "torch_side", "time_compiled", case, platform),
-            )
-            for case, our, their in zip(cases, ours, theirs, strict=True)
-        ]
-        for case, ([plain], tuned), (our, their) in zip(cases, eager, compiled, strict=True):
-            baselines = {"torch": [plain], "torch_tuned": tuned + their.result()}
-            rate = our.result()["images_per_s"]
-            speedup = {k: round(rate / max(f["images_per_s"] for f in forms), 2) for k, forms in baselines.items()}
-            rows.append({"name": case.name, "shape": case.shape, **our.result(), "speedup": speedup, **baselines})
-    return {"device": device, "peak_gflops": round(peak / 1e9), "cases": rows}
+    results = {}
+    for case in arguments.folders or (["default"] if arguments.rehearse else comparison.CASES):
+        results[case] = comparison.bench(against="torch", cases=[case], tuned=not arguments.rehearse)
+        (arguments.out / "bench.json").write_text(json.dumps(results, indent=1))
+    return results
 
 
 def run(arguments):
     workdir, started = arguments.workdir or Path(tempfile.mkdtemp()), time.monotonic()
     changes = SHORTENED | (TOY if arguments.rehearse else {}) | {"arms.baseline": "", "arms.untranslated": ""}
-    flags = [f"--{name}={folder}" for name, folder in zip(("cad", "real", "test"), arguments.folders, strict=True)]
-    flags += [f"--workdir={workdir}", "--config=default_gpu", *(f"--config.{k}={v}" for k, v in changes.items())]
-    subprocess.run([sys.executable, "-m", "cad2real.launch", "run", *flags], check=True)
+    faulthandler.dump_traceback_later(STALLED_S, repeat=True)
+    given = dict(zip(("cad", "real", "test"), arguments.folders, strict=True))
+    flags = [f"--{name}={value}" for name, value in (given | {"workdir": workdir, "config": "default_gpu"}).items()]
+    if status := main(["run", *flags, *(f"--config.{name}={value}" for name, value in changes.items())]):
+        sys.exit(status)
     shutil.copy(workdir / "report.html", arguments.out)
     results = json.loads((workdir / "results.json").read_text())
     return {"changes": changes, "seconds": round(time.monotonic() - started), "results": results}

@@ -13,10 +13,10 @@ from cad2real.detection_bridge.evaluation import match
 from cad2real.detection_bridge.yolo.outlines import long_axis
 
 model, photos, masks, *zoom = sys.argv[1:]
-truths, on_part, centred, errors = {frame.name: frame for frame in read_dataset(masks).frames}, [], [], []
+truths, on_part, centred, errors = {frame.path.stem: frame for frame in read_dataset(masks).frames}, [], [], []
 with open_detector(model) as detector:
     for frame in read_dataset(photos, labels=False).frames:
-        truth, found = truths[frame.name].load(), detector(frame.load().image, None, *map(float, zoom))
+        truth, found = truths[frame.path.stem].load(), detector(frame.load().image, None, *map(float, zoom))
         rows = match(found.boxes, truth.boxes)[:, 0]
         for outline, box, row in zip(detector.outlines(found), found.boxes, rows, strict=True):
             if row >= 0:
