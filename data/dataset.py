@@ -151,8 +151,9 @@ def read_dataset(
         remedy = "Give a folder of JPEG, PNG, BMP or TIFF files, or name it with --images if the labels lie apart."
         causes = [*problems, *unread_problems(file for file in others if file.suffix.lower() not in _READ_SUFFIXES)]
         raise InputError("\n".join([f"{images or root} holds no readable images. {remedy}", *map(str, causes[:3])]))
+    is_ours = (root / STAMP).exists()  # then its other files are our own records
     if not labels:
-        unread = [file for file in others if file.suffix.lower() not in _READ_SUFFIXES]
+        unread = [file for file in others if file.suffix.lower() not in _READ_SUFFIXES and not is_ours]
         return Dataset(root, (), tuple(frames), (*problems, *unread_problems(unread)))
     if twin := _twin(root, "images", "labels"):
         others += list_files(twin)
@@ -165,7 +166,7 @@ def read_dataset(
     found, unread = read_labels(others, lambda stem: bool(by_stem.find(stem)), class_lists_above(root))
     classes = distinct_classes([*found.classes, *(box.name for a in found.annotations for box in a.boxes)])
     frames, misfits = annotate(frames, by_stem, found.annotations, classes)
-    skipped = [] if (root / STAMP).exists() else unread_problems(unread)  # a folder of ours holds its own records
+    skipped = [] if is_ours else unread_problems(unread)
     return Dataset(root, classes, tuple(frames), (*problems, *found.problems, *misfits, *skipped))
 
 
