@@ -13,6 +13,7 @@ _UNTIMED = {
     "updates": 0,
     "epochs": 0,
     "updates_per_class": 0,
+    "outlines": False,
     "mirror": False,
 }
 _ULTRALYTICS = {
