@@ -83,7 +83,7 @@ def run(
 def _train(stages: Stages, workdir: Path, given: history.Given) -> tuple[Trained, Taught | None]:
     """A whole chain or, if only some of the photos have changed since one, an update of it."""
     if base := history.base_to_update(workdir, given, set(untrained_arms(stages)), stages.config.updating.share):
-        return update_chain(stages, workdir, base, given.same_photos(base.given))
+        return update_chain(stages, workdir, base)
     history.note_base(workdir, None)
     if stages.config.method == "paired":
         return paired_chain(stages, workdir), None

@@ -38,15 +38,12 @@ class Given(NamedTuple):
             {f.name: folders.key_of(f.labelled, f.boxes.tolist(), f.names, f.ignored.tolist()) for f in frames},
         )
 
-    def same_photos(self, other: "Given") -> set[str]:
-        return {name for name, _ in self.pixels.items() & other.pixels.items()}
-
     def keeps_photos_of(self, earlier: "Given") -> bool:
         """If not, a photo that the earlier detector has learnt may now be a test photo."""
         return earlier.pixels.items() <= self.pixels.items()
 
     def changed_photos(self, earlier: "Given") -> dict[str, int]:
-        same = self.same_photos(earlier)
+        same = [name for name, _ in self.pixels.items() & earlier.pixels.items()]
         return {
             "added or replaced": len(self.pixels) - len(same),
             "removed": len(earlier.pixels.keys() - self.pixels.keys()),

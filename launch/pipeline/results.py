@@ -82,13 +82,13 @@ def _accuracy(stages: Stages, detectors: Mapping[str, Path], assessment: Assessm
     with stages.clock.stage("score"):
         found = {arm: find_all(detectors[arm], test) for arm in others}
     arms = {chosen: assessment.results} | {arm: evaluate(found[arm], test.frames) for arm in others}
-    return {"arms": arms, "gains": {arm: _gain(assessment, found[arm]) for arm in others}}
+    return {"arms": arms, "gains": {arm: _gain(assessment, found[arm], arms[arm]["map50"]) for arm in others}}
 
 
-def _gain(assessment: Assessment, other: Sequence[Detections]) -> dict[str, Any]:
+def _gain(assessment: Assessment, other: Sequence[Detections], map50: float) -> dict[str, Any]:
     _, found, frames = assessment
     return {
-        "map50": assessment.results["map50"] - evaluate(other, frames)["map50"],
+        "map50": assessment.results["map50"] - map50,
         "interval": interval(resampled_map50(found, frames) - resampled_map50(other, frames)),
     }
 
@@ -98,7 +98,8 @@ def previous_of(stages: Stages, model: Path, assessment: Assessment | None) -> d
     gain = None
     if model.exists() and assessment and stages.inputs.test:
         with stages.clock.stage("score"), contextlib.suppress(InputError):  # the user may have put anything there
-            gain = _gain(assessment, find_all(model, stages.inputs.test))
+            found = find_all(model, stages.inputs.test)
+            gain = _gain(assessment, found, evaluate(found, assessment.frames)["map50"])
     return {"file": model.name, "gain": gain} if model.exists() else None
 
 

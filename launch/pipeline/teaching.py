@@ -117,7 +117,7 @@ def recall(stages: Stages, labeller: Labeller, weights: Path, folder: Path, know
     teacher = Teacher(weights, labeller.photos.classes, stages.config.seed)
     with stages.clock.stage("teach"):
         teacher.load(folder / "adapted/head.npz")
-        proposals = {name: found for name, found in read_proposals(folder / "adapted").items() if name in known}
+        proposals = read_proposals(folder / "adapted")
         new = _seen(stages, labeller.photos.where(lambda frame: frame.name not in known), teacher.zoom)
         proposals |= {frame.name: found for frame, found in zip(new, teacher.propose(new), strict=True)}
         rule = thresholds(stages, stages.config.teacher.thresholds[-1])

@@ -60,18 +60,13 @@ def unpaired_chain(stages: Stages, workdir: Path) -> tuple[Trained, Taught | Non
     return Trained(detectors, sources, translator, rounds, _facts(stages, prepared)), taught
 
 
-def update_chain(stages: Stages, workdir: Path, base: Base, known: set[str]) -> tuple[Trained, Taught | None]:
-    """One short round on the photos as they are now, with the teacher, renders and detectors of the last whole run.
-
-    `known` has the names of the photos whose pixels that run has seen.
-    """
+def update_chain(stages: Stages, workdir: Path, base: Base) -> tuple[Trained, Taught | None]:
+    """One short round on the present photos, with the teacher, renders and detectors of the last whole run."""
     config, labeller, folder = stages.config, make_labeller(stages), workdir / "update"
     log.info("Plan: update the detector in one round of %d updates, and reuse all else.", config.updating.updates)
-    weights, rounds = (
-        (workdir / "teacher/adapted").exists() and teacher_weights(stages),
-        [workdir / r for r in base.rounds],
-    )
-    taught = recall(stages, labeller, weights, workdir / "teacher", known) if weights else None
+    rounds = [workdir / path for path in base.rounds]
+    weights = (workdir / "teacher/adapted").exists() and teacher_weights(stages)
+    taught = recall(stages, labeller, weights, workdir / "teacher", set(base.given.pixels)) if weights else None
     labelling = taught.labelling if taught else labeller.label({}, thresholds(stages, 1))
     labelling = _labelled_again(stages, labeller, labelling, taught, rounds[-1], folder / "proposals", settled=True)
     prepared, last = prepare_photos(stages, labeller, labelling, folder, base.zoom), rounds[-1].parent
