@@ -8,6 +8,7 @@ from .errors import InputError
 
 _FILE = "model.safetensors"
 _TIMEOUT_S = 5
+_LONGEST_TIMEOUT_S = 86_400  # users of a mirror set the client's to decades, which overflows as it connects
 
 
 class NoWeights(InputError):
@@ -33,8 +34,10 @@ def weights_file(source: str | Path, download: bool = True) -> Path:
     try:
         if isinstance(cached := huggingface_hub.try_to_load_from_cache(name, _FILE), str):
             return Path(cached)
-        huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+        settings = huggingface_hub.constants
+        settings.HF_HUB_DISABLE_TELEMETRY = True
+        settings.HF_HUB_ETAG_TIMEOUT = min(settings.HF_HUB_ETAG_TIMEOUT, _LONGEST_TIMEOUT_S)
         options = {"token": False, "etag_timeout": _TIMEOUT_S, "local_files_only": not download}
         return Path(huggingface_hub.hf_hub_download(name, _FILE, **options))  # type: ignore[call-overload]
     except Exception as error:  # the hub, its HTTP client and a proxy each fail in ways of their own
-        raise NoWeights(advice) from error
+        raise NoWeights(f"{advice} The download ended in {type(error).__name__}." if download else advice) from error

@@ -6,10 +6,13 @@ import subprocess
 import sys
 import threading
 
+import pytest
+
 FETCH = "from cad2real.data.hub import weights_file; print(weights_file('owner/model').read_text())"
 
 
-def test_a_fetch_sends_no_token_and_no_telemetry(tmp_path):
+@pytest.mark.parametrize("settings", [{}, {"HF_HUB_ETAG_TIMEOUT": "1500000000"}], ids=["plain", "for a mirror"])
+def test_a_fetch_sends_no_token_and_no_telemetry(tmp_path, settings):
     requests = []
 
     class Hub(http.server.BaseHTTPRequestHandler):
@@ -27,8 +30,8 @@ def test_a_fetch_sends_no_token_and_no_telemetry(tmp_path):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
-        environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "no_proxy": "127.0.0.1"}
-        environment |= {"HF_HOME": str(tmp_path), "HF_TOKEN": "hf_secret"}
+        environment |= {"HF_ENDPOINT": f"http://localhost:{server.server_port}", "no_proxy": "localhost"}
+        environment |= {"HF_HOME": str(tmp_path), "HF_TOKEN": "hf_secret"} | settings
         printed = subprocess.check_output([sys.executable, "-P", "-c", FETCH], env=environment, text=True)
         server.shutdown()
     assert (printed.strip(), {path.rpartition("/")[2] for path, _ in requests}) == ("weights", {"model.safetensors"})
