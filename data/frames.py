@@ -53,10 +53,12 @@ class Frame:
 
     def load(self) -> Sample:
         image = image_files.to_uint8(image_files.decode(self.path, self.video_frame), self.white or 255)
+        return Sample(image, self.boxes, self.names, self.load_mask(), self.ignored)
+
+    def load_mask(self) -> np.ndarray | None:
+        """None also if it does not fit. Masks from other tools may number something else than the label file's rows."""
         mask = image_files.read_mask(self.mask_path) if self.mask_path else None
-        # Masks from other tools may number something else than the label file's rows.
-        fits = mask is not None and mask.shape == image.shape[:2] and mask.max() == len(self.names)
-        return Sample(image, self.boxes, self.names, mask if fits else None, self.ignored)
+        return mask if mask is not None and mask.shape == self.size[::-1] and mask.max() == len(self.names) else None
 
 
 def picture_files(root: Path, files: list[Path]) -> list[Path]:

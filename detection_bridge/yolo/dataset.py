@@ -14,7 +14,6 @@ import yaml
 from ...data.dataset import Dataset, write_classes, write_sample
 from ...data.errors import InputError
 from ...data.folders import file_digest, key_of
-from ...data.formats.images import read_mask
 from ...data.frames import Frame
 from ...data.sample import Sample, box_sides
 
@@ -80,7 +79,7 @@ def masks_key(sources: Sequence[Dataset]) -> str:
     if not masked:
         raise InputError(f"{sources[0].root} has no masks to learn outlines from. `cad2real render` writes some.")
     for frame, file in masked:
-        if (mask := read_mask(file)).shape != frame.size[::-1] or mask.max() > len(frame.names):
+        if frame.load_mask() is None:
             raise InputError(
                 f"{file} does not fit its image. A mask has the image's size, and the value k on the part in row k of "
                 "the label file."
