@@ -18,6 +18,7 @@ def get_config() -> ConfigDict:
         "look": "randomized",
         "part_px": (16.0, 128.0),  # the length of a typical part in the photos, until it has been measured
         "elevation": (15.0, 90.0),
+        "most_parts": 400,  # in one image
         "units": "",
     }
 

@@ -64,6 +64,17 @@ def rdb_study_small() -> ConfigDict:
     return _first_paper(config, 56, (0,))
 
 
+def gap_study_small() -> ConfigDict:
+    """How much of the gap from plain renders to labelled photos translation closes, under one fixed camera."""
+    config = rdb_cyclegan_small.get_config()
+    config.detector = default.get_config().detector
+    config.detector.updates = 400
+    config.detector.train.imgsz = config.render.size
+    arms = {name: {name: ALL} for name in ("plain", "translated", "real")}
+    config.study = _EMPTY | {"seeds": (0,), "arms": arms, "chosen": "translated", "gate": True}
+    return config
+
+
 def _second_paper(config: ConfigDict, source: str, steps: tuple[int, ...], seeds: tuple[int, ...]) -> ConfigDict:
     arms = {name: {name: ALL} for name in ("plain", "translated", source, "real", *(f"{source}@{n}" for n in steps))}
     config.keep_checkpoints = config.steps // config.checkpoint_every
@@ -98,5 +109,13 @@ def default_study_small() -> ConfigDict:
 
 STUDIES = {
     study.__name__: study
-    for study in (rdb_study, rdb_study_small, paired_study, paired_study_small, default_study, default_study_small)
+    for study in (
+        rdb_study,
+        rdb_study_small,
+        gap_study_small,
+        paired_study,
+        paired_study_small,
+        default_study,
+        default_study_small,
+    )
 }

@@ -24,7 +24,8 @@ _HAND_HELD = 1.6  # a camera whose scale varies by this factor may be held askew
 _ROLLS = (4.0, 18.0)
 _MIN_PIXELS = 6
 _MIN_VISIBLE_BOX = 0.2  # of a part's whole box: a sliver at the rim or under a heap cannot be told from anything else
-_MAX_PARTS = 18  # in each 256×256 pixels
+_DENSEST = 18  # parts in each 256×256 pixels
+MOST_PARTS = 400  # in an image
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Renderer:
     seed: int
     arrangement: Arrangement = UNKNOWN
     fixtures: Sequence[Body] = ()
+    most_parts: int = MOST_PARTS
 
     def name(self, index: int) -> str:
         return f"{index:06d}"
@@ -78,9 +80,11 @@ class Renderer:
     def _choose_bodies(self, rng: np.random.Generator, part_px: float, heaped: bool) -> list[Body]:
         classes = list(self.parts.values())
         footprint = part_px**2 * np.mean([typical_diameter(variants) ** 2 for variants in classes])
-        room = np.prod(self.size) * min(0.8 / footprint, _MAX_PARTS / 256**2)
+        room = np.prod(self.size) * min(0.8 / footprint, _DENSEST / 256**2)
         # Parts that lie apart hide nothing, so the more of them there are, the more each image teaches.
-        count = int(np.clip(np.ceil(room * (rng.uniform(0.25, 1) if heaped else rng.uniform(0.6, 1.6))), 1, 400))
+        count = int(
+            np.clip(np.ceil(room * (rng.uniform(0.25, 1) if heaped else rng.uniform(0.6, 1.6))), 1, self.most_parts)
+        )
         bodies = [
             group[rng.integers(len(group))] for group in (classes[i] for i in rng.integers(len(classes), size=count))
         ]

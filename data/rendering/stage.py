@@ -18,7 +18,7 @@ from .backdrops import clear_photos
 from .bodies import prepare_fixtures, prepare_parts
 from .distractors import make_distractors
 from .poses import PoseRenderer, read_shots, scene_files
-from .renderer import Renderer
+from .renderer import MOST_PARTS, Renderer
 
 PART_PX = (16.0, 128.0)
 ELEVATION = (22.0, 90.0)
@@ -37,6 +37,7 @@ def render(
     real: PathLike | None = None,
     part_px: tuple[float, float] = PART_PX,
     elevation: tuple[float, float] = ELEVATION,
+    most_parts: int = MOST_PARTS,
     arrangement: Arrangement = UNKNOWN,
     units: str = "",
     seed: int = 0,
@@ -52,6 +53,7 @@ def render(
         real: photos to take backdrops from.
         part_px: the least and greatest length, in pixels, of a part of typical size.
         elevation: the least and greatest angle of the camera above the floor, in degrees.
+        most_parts: in one image. Below this, there are about as many as fill it.
         arrangement: how the parts lie, and colours for those whose files have none.
         units: as for `read_cad`.
         poses: a BOP scene. Each of its frames is rendered plain, at its size and under its name.
@@ -60,7 +62,7 @@ def render(
     """
     part, size = Shard.parse(shard), (size, size) if isinstance(size, int) else size
     out = part.folder(Path(out))
-    check_settings(count, size, look, part_px, elevation)
+    check_settings(count, size, look, part_px, elevation, most_parts)
     if new_poses < 0 or (new_poses and not poses):
         raise InputError("--new_poses must be above 0, and needs the scene of --poses.")
     photos = read_dataset(real).checked() if real and look == "randomized" and not poses else None
@@ -69,7 +71,7 @@ def render(
         read_dataset(poses, labels=False).key,
         new_poses,
     )
-    settings = [count, size, look, part_px, elevation, arrangement, units, seed, *filter(None, [scene])]
+    settings = [count, size, look, part_px, elevation, most_parts, arrangement, units, seed, *filter(None, [scene])]
     if is_fresh(out, key := key_of(code_key(__file__), cad_key(cad), photos and photos.key, *settings)):
         return out
     catalogue = read_cad(cad, units).checked()
@@ -92,6 +94,7 @@ def render(
                 seed,
                 arrangement,
                 prepare_fixtures(catalogue, parts),
+                most_parts,
             )
         _write_all(renderer, indices, partial.resolve(), catalogue.classes)
         write_classes(partial, catalogue.classes)
@@ -108,10 +111,16 @@ def read_elevations(renders: Path) -> dict[str, float]:
 
 
 def check_settings(
-    count: int, size: tuple[int, int], look: str, part_px: tuple[float, float], elevation: tuple[float, float]
+    count: int,
+    size: tuple[int, int],
+    look: str,
+    part_px: tuple[float, float],
+    elevation: tuple[float, float],
+    most_parts: int,
 ) -> None:
     rules = {
         f"count is {count}, but must be at least 1": count >= 1,
+        f"most_parts is {most_parts}, but must be at least 1": most_parts >= 1,
         f"size is {size}, but each side must be from 32 to {MAX_SIDE}": all(32 <= side <= MAX_SIDE for side in size),
         f"look is {look!r}, but must be plain or randomized": look in ("plain", "randomized"),
         f"part_px is {part_px}, but must be LOW,HIGH with 4 <= LOW <= HIGH": _is_range(part_px, 4, 4 * MAX_SIDE),

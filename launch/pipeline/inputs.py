@@ -37,7 +37,8 @@ def read_inputs(
     config: ConfigDict,
 ) -> Inputs:
     settings, renders, parts = config.render, None, {}
-    check_settings(settings.count, (settings.size,) * 2, settings.look, settings.part_px, settings.elevation)
+    size = (settings.size,) * 2
+    check_settings(settings.count, size, settings.look, settings.part_px, settings.elevation, settings.most_parts)
     if cad and not source:
         catalogue = read_cad(cad, settings.units).checked()
         parts = prepare_parts(catalogue)

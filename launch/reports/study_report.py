@@ -23,9 +23,11 @@ def summarise(config: ConfigDict, jobs: Sequence[Mapping[str, Any]]) -> dict[str
     for job in jobs:
         (translators if job["group"] == "translators" else arms)[job["name"]].append(job)
         seconds.update(job.get("seconds", {}))
+    scores = {name: _arm(arms[name]) for name in sorted(arms, key=_numbers_in_order)}
     return {
         "chosen": config.study.chosen,
-        "arms": {name: _arm(arms[name]) for name in sorted(arms, key=_numbers_in_order)},
+        "arms": scores,
+        "gap_closed": _gap_closed({name: arm["map50"] for name, arm in scores.items()}),
         "translators": {name: _mean([job["scores"] for job in seeds]) for name, seeds in translators.items()},
         "started_from": sorted({job["started_from"] for job in jobs if "started_from" in job}),
         "backbone": BACKBONE,
@@ -33,6 +35,13 @@ def summarise(config: ConfigDict, jobs: Sequence[Mapping[str, Any]]) -> dict[str
         "seeds": list(config.study.seeds),
         "seconds": {stage: round(total, 1) for stage, total in seconds.items()},
     }
+
+
+def _gap_closed(map50: Mapping[str, float]) -> dict[str, float]:
+    """For each other arm, its share of the way from `plain` to `real`. It is empty if `real` is not the better."""
+    if not {"plain", "real"} <= map50.keys() or (gap := map50["real"] - map50["plain"]) <= 0:
+        return {}
+    return {name: (score - map50["plain"]) / gap for name, score in map50.items() if name not in ("plain", "real")}
 
 
 def _numbers_in_order(name: str) -> str:

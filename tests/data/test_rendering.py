@@ -61,6 +61,11 @@ def test_parts_have_the_size_that_is_asked_for(part_px):
     assert np.median((boxes[:, 2:] - boxes[:, :2]).max(axis=1)) == pytest.approx(part_px, rel=0.12)
 
 
+def test_a_render_has_no_more_parts_than_it_may(cad, renders, tmp_path):
+    few = render(cad, tmp_path, count=6, size=64, part_px=(20, 30), most_parts=1)
+    assert [max(len(f.names) for f in read_dataset(folder).frames) > 1 for folder in (few, renders)] == [False, True]
+
+
 def test_a_ring_lies_flat_and_a_pin_lies_down():
     for mesh, thickness in ((trimesh.creation.annulus(4, 8, 1.5), 0.1), (trimesh.creation.cylinder(3, 40), 0.16)):
         made = body(mesh)
