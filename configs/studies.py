@@ -69,7 +69,10 @@ def gap_study_small() -> ConfigDict:
     config = rdb_cyclegan_small.get_config()
     config.detector = default.get_config().detector
     config.detector.updates = 400
-    config.detector.train.imgsz = config.render.size
+    # A render is one crop, so that instance norm sees in translation what it saw in training.
+    config.crop = config.render.size = 96
+    config.camera.part_px = 36.0
+    config.detector.train.imgsz = 256  # smaller tiles would handicap the photos
     arms = {name: {name: ALL} for name in ("plain", "translated", "real")}
     config.study = _EMPTY | {"seeds": (0,), "arms": arms, "chosen": "translated", "gate": True}
     return config

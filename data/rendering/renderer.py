@@ -1,5 +1,6 @@
 """One labelled image from one seed."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -42,6 +43,12 @@ class Renderer:
     fixtures: Sequence[Body] = ()
     most_parts: int = MOST_PARTS
 
+    @functools.cached_property
+    def plain_floor(self) -> float:
+        """As light as the photos' floor. A CycleGAN keeps light things light, even if that swaps part and floor."""
+        greys = [np.median(photo[::8, ::8]) for photo in self.photos]
+        return float(np.median(greys) / 255) ** 2 if greys else _VIEWER_BACKGROUND
+
     def name(self, index: int) -> str:
         return f"{index:06d}"
 
@@ -52,7 +59,7 @@ class Renderer:
         bodies = self._choose_bodies(rng, part_px, heaped)
         scene = Scene(lay_out(rng, bodies, camera, heaped, self.arrangement.aligned), camera)
         if not self.randomized:
-            return plain_sample(scene)
+            return plain_sample(scene, self.plain_floor)
         surface = scene.visible()
         floor = np.square(random_backdrop(rng, self.size, self.photos) / np.float32(255))
         level = 0.4 + 0.9 * float(floor[::8, ::8].max(axis=2).mean())
@@ -98,8 +105,8 @@ class Renderer:
         return bodies
 
 
-def plain_sample(scene: Scene) -> Sample:
-    surface, floor = scene.visible(), np.full((*scene.camera.size[::-1], 3), _VIEWER_BACKGROUND, np.float32)
+def plain_sample(scene: Scene, floor_level: float = _VIEWER_BACKGROUND) -> Sample:
+    surface, floor = scene.visible(), np.full((*scene.camera.size[::-1], 3), floor_level, np.float32)
     return labelled(develop(over(floor, surface, shading.shade_like_a_viewer(scene, surface))), scene, surface)
 
 

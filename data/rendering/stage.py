@@ -50,7 +50,7 @@ def render(
     Args:
         size: the side, or the width and height.
         look: `plain` is a CAD viewer's; `randomized` varies material, light, backdrop, distractors and sensor.
-        real: photos to take backdrops from.
+        real: photos to take backdrops from or, for a plain look, the floor's shade of grey.
         part_px: the least and greatest length, in pixels, of a part of typical size.
         elevation: the least and greatest angle of the camera above the floor, in degrees.
         most_parts: in one image. Below this, there are about as many as fill it.
@@ -65,7 +65,7 @@ def render(
     check_settings(count, size, look, part_px, elevation, most_parts)
     if new_poses < 0 or (new_poses and not poses):
         raise InputError("--new_poses must be above 0, and needs the scene of --poses.")
-    photos = read_dataset(real).checked() if real and look == "randomized" and not poses else None
+    photos = read_dataset(real).checked() if real and not poses else None
     scene = poses and (
         list(map(file_digest, scene_files(Path(poses)))),
         read_dataset(poses, labels=False).key,
