@@ -20,6 +20,7 @@ from .sensor import develop, random_sensor
 from .tracing import SUPERSAMPLE, Scene, Surface
 
 _VIEWER_BACKGROUND = 0.8
+_DARK_FLOOR = 0.12  # a third of a plain part's albedo; on a lighter grey it would hardly show
 _BRIGHTLY_LIT = 0.12  # a dark floor may be dark by its colour, under lamps that make the parts glare
 _HAND_HELD = 1.6  # a camera whose scale varies by this factor may be held askew too
 _ROLLS = (4.0, 18.0)
@@ -45,9 +46,10 @@ class Renderer:
 
     @functools.cached_property
     def plain_floor(self) -> float:
-        """As light as the photos' floor. A CycleGAN keeps light things light, even if that swaps part and floor."""
+        """Dark if the photos' floor is. A CycleGAN keeps light things light, even if that swaps part and floor."""
         greys = [np.median(photo[::8, ::8]) for photo in self.photos]
-        return float(np.median(greys) / 255) ** 2 if greys else _VIEWER_BACKGROUND
+        level = float(np.median(greys or 255) / 255) ** 2
+        return level if level < _DARK_FLOOR else _VIEWER_BACKGROUND
 
     def name(self, index: int) -> str:
         return f"{index:06d}"

@@ -50,7 +50,7 @@ def render(
     Args:
         size: the side, or the width and height.
         look: `plain` is a CAD viewer's; `randomized` varies material, light, backdrop, distractors and sensor.
-        real: photos to take backdrops from or, for a plain look, the floor's shade of grey.
+        real: photos to take backdrops from or, for a plain look, to tell whether the floor is dark.
         part_px: the least and greatest length, in pixels, of a part of typical size.
         elevation: the least and greatest angle of the camera above the floor, in degrees.
         most_parts: in one image. Below this, there are about as many as fill it.

@@ -66,12 +66,12 @@ def test_a_render_has_no_more_parts_than_it_may(cad, renders, tmp_path):
     assert [max(len(f.names) for f in read_dataset(folder).frames) > 1 for folder in (few, renders)] == [False, True]
 
 
-@pytest.mark.parametrize("grey", [20, 150])
-def test_a_plain_renders_floor_is_as_light_as_the_photos(cad, tmp_path, grey):
+@pytest.mark.parametrize(("grey", "floor"), [(20, 20), (150, 228)])
+def test_a_plain_renders_floor_is_dark_if_the_photos_is_and_never_the_parts_grey(cad, tmp_path, grey, floor):
     write_sample(tmp_path / "photos", "a", Sample(np.full((80, 80, 3), grey, np.uint8)), None)
     options = {"count": 1, "size": 64, "part_px": (20, 30), "most_parts": 1, "look": "plain"}
     (frame,) = read_dataset(render(cad, tmp_path / "renders", real=tmp_path / "photos", **options)).frames
-    assert np.median(frame.load().image) == grey
+    assert np.median(frame.load().image) == floor
 
 
 def test_a_ring_lies_flat_and_a_pin_lies_down():
