@@ -21,7 +21,9 @@ def face_colours(body: trimesh.Trimesh) -> np.ndarray:
             return np.array(palette)[visual.face_materials]
         texture = getattr(visual.material, "image", None) or getattr(visual.material, "baseColorTexture", None)
         if texture and visual.uv is not None:
-            return trimesh.visual.uv_to_color(visual.uv[body.faces].mean(axis=1), texture)[:, :3]
+            colours = trimesh.visual.uv_to_color(visual.uv[body.faces].mean(axis=1), texture)
+            assert colours is not None  # it is only without a texture or its coordinates
+            return colours[:, :3]
         return np.broadcast_to(visual.material.main_color[:3], shape)
     assert isinstance(visual, trimesh.visual.ColorVisuals)
     return visual.face_colors[:, :3] if visual.defined else np.broadcast_to(_GREY, shape)
