@@ -56,26 +56,22 @@ def test_the_ratio_chart_needs_two_mixtures_of_one_source():
     assert _ratio_chart({4: arms[4]}) is None
 
 
-def test_seeds_give_a_mean_and_a_spread():
-    def job(score):
-        figures = dict.fromkeys(("map50", "map50_95", "precision", "recall", "f1"), score)
-        return {"group": "arms", "name": "a", "splits": {"test": figures}, "resampled": [score - 0.1, score + 0.1] * 50}
+def job(name, score):
+    figures = dict.fromkeys(("map50", "map50_95", "precision", "recall", "f1"), score)
+    return {"group": "arms", "name": name, "splits": {"test": figures}, "resampled": [score - 0.1, score + 0.1] * 50}
 
-    arm = summarise(load_config("rdb_study"), [job(0.4), job(0.6), job(0.8)])["arms"]["a"]
+
+def test_seeds_give_a_mean_and_a_spread():
+    arm = summarise(load_config("rdb_study"), [job("a", score) for score in (0.4, 0.6, 0.8)])["arms"]["a"]
     assert [arm["map50"], arm["spread"]["map50"], *arm["map50_interval"]] == pytest.approx([0.6, 0.2, 0.5, 0.7])
 
 
 @pytest.mark.parametrize(("real", "closed"), [(0.9, {"translated": pytest.approx(0.75)}), (0.1, {})])
 def test_the_gap_closed_is_a_share_of_the_way_from_plain_to_real(real, closed):
-    def job(name, score):
-        figures = dict.fromkeys(("map50", "map50_95", "precision", "recall", "f1"), score)
-        return {"group": "arms", "name": name, "splits": {"test": figures}, "resampled": [score]}
-
     jobs = [job("plain", 0.1), job("translated", 0.7), job("real", real)]
     assert summarise(load_config("gap_study_small"), jobs)["gap_closed"] == closed
 
 
 def test_arms_come_in_the_order_of_their_numbers():
-    splits = {"test": dict.fromkeys(("map50", "map50_95", "precision", "recall", "f1"), 0.5)}
-    jobs = [{"group": "arms", "name": name, "splits": splits, "resampled": [0.5]} for name in ("a_112", "a_56", "a")]
+    jobs = [job(name, 0.5) for name in ("a_112", "a_56", "a")]
     assert list(summarise(load_config("rdb_study"), jobs)["arms"]) == ["a", "a_56", "a_112"]
