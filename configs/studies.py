@@ -69,7 +69,7 @@ def gap_study_small() -> ConfigDict:
     config = rdb_cyclegan_small.get_config()
     config.detector = default.get_config().detector
     config.detector.updates = 400
-    # A render is one crop, so that instance norm sees in translation what it saw in training.
+    # A render is one crop, so that instance norm sees about the same in translation as in training.
     config.crop = config.render.size = 96
     config.camera.part_px = 36.0
     config.detector.train.imgsz = 256  # smaller tiles would handicap the photos
