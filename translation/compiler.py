@@ -6,6 +6,8 @@ from typing import Any
 
 import jax
 
+# For each new shape, XLA compiles and times many Triton kernels for every matrix product. cuBLAS needs none of that.
+_QUICK: dict[str, dict[str, Any]] = {"gpu": {"xla_gpu_enable_triton_gemm": False}}
 _BY_PLATFORM: dict[str, dict[str, Any]] = {
     "cpu": {
         # Matrix products go to Eigen, which runs large batched ones up to 1.6 times as fast as YNNPACK does.
@@ -14,16 +16,13 @@ _BY_PLATFORM: dict[str, dict[str, Any]] = {
         "xla_cpu_collective_call_terminate_timeout_seconds": 7 * 24 * 3600,
     },
     "gpu": {
+        **_QUICK["gpu"],
         # A whole step becomes one CUDA graph, in which kernels that do not depend on each other run side by side.
         "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONVOLUTION,DYNAMIC_SLICE_FUSION",
         "xla_gpu_graph_min_graph_size": 1,
         "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
     },
 }
-
-
-# For each new shape, XLA compiles and times many Triton kernels for every matrix product. cuBLAS needs none of that.
-_QUICK: dict[str, dict[str, Any]] = {"gpu": {"xla_gpu_enable_triton_gemm": False}}
 
 
 @functools.cache

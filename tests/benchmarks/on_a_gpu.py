@@ -32,7 +32,7 @@ SHORTENED |= {"teacher.renders": 500, "teacher.steps": 1200, "translated_images"
 TOY = {"render.count": 16, "steps": 4, "early_updates": 2, "detector.updates": 2, "detector.train.batch": 2}
 TOY |= {"teacher.renders": 8, "teacher.steps": 6, "teacher.megapixels": 1, "batch_size": 2, "crop": 32}
 TOY |= {"pseudo_labels.photos": 2}
-STALLED_S = 120  # `run` prints where it is this often, to tell a long compilation from a hang
+STALLED_S = 60  # `run` prints where it is this often, to tell a long compilation from a hang
 LIMITS = {"float32": 1e-3, "bfloat16": 2e-2}  # of the relative error
 
 
