@@ -1,6 +1,7 @@
 """What each arm's detector trains on, in which shares, and their training side by side."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from .stages import Source, Stages
 
 Sources = dict[str, list[Source]]  # by the name that arms use
 Detectors = dict[str, Path | None]  # by arm; None until it has had something to train on
+log = logging.getLogger(__name__)
 
 
 class Trained(NamedTuple):
@@ -21,6 +23,7 @@ class Trained(NamedTuple):
     detectors: Detectors
     sources: Sources  # of the last round
     translator: Path
+    translations: Dataset  # whether or not they are among the sources
     rounds: list[Path]  # the chosen arm's folder in each
     facts: dict[str, Any]
 
@@ -39,6 +42,18 @@ def photo_sources(labelled: Dataset, pseudo_labelled: Dataset, shares: ConfigDic
         pseudo_labelled = replace(pseudo_labelled, frames=pseudo_labelled.frames + labelled.frames)
     theirs = min(shares.each_labelled * _worth(pseudo_labelled), shares.prelabelled) * (1 - own)
     return [Source(labelled, own)] * (own > 0), [Source(pseudo_labelled, theirs)] * (theirs > 0)
+
+
+def translation_sources(translations: Dataset, uses: Sequence[str]) -> list[Source]:
+    """None, if the gate rejected most and the arm that `uses` these sources has the renders to fall back on.
+
+    Such a translator has learnt to erase parts, as from photos that show none, and harms those that pass too.
+    """
+    gate = folders.read_json(translations.root / "gate.json")
+    if "renders" in uses and len(gate["rejected"]) > gate["kept"]:
+        log.warning("  The label gate rejected most translations, so the detector trains on none of them.")
+        return []
+    return [Source(translations)]
 
 
 def _worth(photos: Dataset) -> int:

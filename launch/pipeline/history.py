@@ -77,7 +77,7 @@ class Base(NamedTuple):
 
         detectors = {arm: short(file) for arm, file in trained.detectors.items() if file}
         zoom = trained.facts["calibration"]["zoom"]
-        roots = (trained.sources[name][0].images.root for name in ("renders", "translated"))
+        roots = trained.sources["renders"][0].images.root, trained.translations.root
         images = [short(root) for root in roots if root.is_relative_to(trained.translator.parent)]
         return cls(given, zoom, detectors, list(map(short, trained.rounds)), short(trained.translator), images)
 

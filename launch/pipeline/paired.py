@@ -31,7 +31,7 @@ def paired_chain(stages: Stages, workdir: Path) -> Trained:
         "photos": {"given": len(photos.frames), "used": len(photos.frames), "model_labelled": 0},
         "calibration": {"zoom": 1, "part_px": (0, 0), "boxes": 0, "elevation": config.render.elevation},
     }
-    return Trained(detectors, sources, translator, [folder / f"detector-{config.chosen}"], facts)
+    return Trained(detectors, sources, translator, translated, [folder / f"detector-{config.chosen}"], facts)
 
 
 def paired_renders(stages: Stages, folder: Path) -> Dataset:

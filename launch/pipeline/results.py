@@ -43,14 +43,15 @@ def results_of(
     data = {name: parts[0].images for name, parts in trained.sources.items() if parts}
     names = {arm: _name(stages, arm) for arm in trained.detectors}
     trainings = [folders.read_json(folder / "results.json") for folder in trained.rounds]
-    gate = folders.read_json(data["translated"].root / "gate.json")
-    places = {name: images.root for name, images in data.items()} | {"translator": trained.translator}
+    gate = folders.read_json(trained.translations.root / "gate.json")
+    places = {name: images.root for name, images in data.items()}
+    places |= {"translated": trained.translations.root, "translator": trained.translator}
     found = _on_the_photos(stages, workdir / "detector.pt")
     return {
         "chosen": config.chosen,
         **_accuracy(stages, {names[arm]: model for arm, model in trained.detectors.items() if model}, assessment),
         "teacher": _teacher(stages, taught, found) if taught else None,
-        "image_scores": _image_scores(stages, data["renders"], data["translated"]),
+        "image_scores": _image_scores(stages, data["renders"], trained.translations),
         "label_next": _suggestions(stages, found, workdir / "prelabels")[:_SUGGESTED],
         "seconds": stages.clock.seconds,
         "trained_on": {name: [use for use in config.arms[arm] if use in data] for arm, name in names.items()},

@@ -15,7 +15,7 @@ from ...detection_bridge.self_training.proposals import Proposals, fused, stored
 from ...detection_bridge.self_training.site import Site, find_zoom, working_zoom
 from ...detection_bridge.self_training.student import student_views
 from ...detection_bridge.yolo.process import open_detector
-from .arms import Detectors, Sources, Trained, photo_sources, train_arms, untrained_arms
+from .arms import Detectors, Sources, Trained, photo_sources, train_arms, translation_sources, untrained_arms
 from .history import Base
 from .outlook import plan, write_preview
 from .stages import Source, Stages
@@ -51,13 +51,14 @@ def unpaired_chain(stages: Stages, workdir: Path) -> tuple[Trained, Taught | Non
         if is_last:
             translator = stages.translator(renders, prepared.photos, folder)
             some = renders.thinned(config.translated_images or len(renders.frames))
-            sources["translated"] = [Source(stages.translate(translator, some, folder / "translated"))]
+            translations = stages.translate(translator, some, folder / "translated")
+            sources["translated"] = translation_sources(translations, config.arms[config.chosen])
         changes: dict[str, Any] = {} if is_last else {"updates": config.early_updates, "outlines": False}
         detectors = _train(stages, folder, sources, detectors, prepared, rounds, **changes)
         rounds.append(folder / f"detector-{config.chosen}")
         if not is_last:
             labelling = _labelled_again(stages, labeller, labelling, taught, rounds[-1], folder / "proposals")
-    return Trained(detectors, sources, translator, rounds, _facts(stages, prepared)), taught
+    return Trained(detectors, sources, translator, translations, rounds, _facts(stages, prepared)), taught
 
 
 def update_chain(stages: Stages, workdir: Path, base: Base) -> tuple[Trained, Taught | None]:
@@ -72,12 +73,14 @@ def update_chain(stages: Stages, workdir: Path, base: Base) -> tuple[Trained, Ta
     prepared, last = prepare_photos(stages, labeller, labelling, folder, base.zoom), rounds[-1].parent
     renders = stages.inputs.source or read_dataset(last / "renders")
     sources = _sources(stages, prepared.photos, renders, folder, pseudo_labels=True)
-    sources["translated"] = [Source(read_dataset(last / "translated"))]
+    translations = read_dataset(last / "translated")
+    sources["translated"] = translation_sources(translations, config.arms[config.chosen])
     before = {arm: workdir / base.detectors[arm] for arm in untrained_arms(stages)}
     changes = {"updates": config.updating.updates, "rate": config.updating.rate}
     detectors = _train(stages, folder, sources, before, prepared, rounds, **changes)
     rounds.append(folder / f"detector-{config.chosen}")
-    return Trained(detectors, sources, workdir / base.translator, rounds, _facts(stages, prepared)), taught
+    facts = _facts(stages, prepared)
+    return Trained(detectors, sources, workdir / base.translator, translations, rounds, facts), taught
 
 
 def _train(

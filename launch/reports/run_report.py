@@ -93,6 +93,8 @@ def _comparisons(results: Mapping[str, Any]) -> list[str]:
     """How the delivered detector compares with each other arm, in words."""
     uses, comparisons = results["trained_on"], []
     for arm, gain in results["gains"].items():
+        if uses[arm] == uses[results["chosen"]]:  # they are one detector
+            continue
         low, high = gain["interval"]
         effect = "helped" if low > 0 else "did harm" if high < 0 else "made no clear difference"
         added = " and ".join(_WORDS[use] for use in uses[results["chosen"]] if use not in uses[arm]) or "fewer sources"

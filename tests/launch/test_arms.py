@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cad2real.data import read_dataset
-from cad2real.launch.pipeline.arms import photo_sources
+from cad2real.data.folders import write_json
+from cad2real.launch.pipeline.arms import photo_sources, translation_sources
 
 
 def shares(*groups):
@@ -26,3 +27,12 @@ def test_photos_of_no_parts_do_not_swell_the_share_of_a_labelled_one(renders, ti
     assert shares(*photo_sources(replace(photos, frames=(first, *empty)), photos.thinned(0), tiny().shares)) == [
         (6, 0.1)
     ]
+
+
+@pytest.mark.parametrize(
+    ("kept", "uses", "used"),
+    [(3, ("renders", "translated"), 1), (2, ("renders", "translated"), 0), (2, ("translated", "photos"), 1)],
+)
+def test_translations_that_mostly_fail_the_gate_are_left_out_if_there_are_renders(renders, tmp_path, kept, uses, used):
+    write_json(tmp_path / "gate.json", {"kept": kept, "rejected": [{}] * (6 - kept)})
+    assert len(translation_sources(replace(read_dataset(renders), root=tmp_path), uses)) == used
