@@ -45,9 +45,9 @@ def photo_sources(labelled: Dataset, pseudo_labelled: Dataset, shares: ConfigDic
 
 
 def translation_sources(translations: Dataset, uses: Sequence[str]) -> list[Source]:
-    """None, if the gate rejected most and the arm that `uses` these sources has the renders to fall back on.
+    """Empty if the gate rejected most translations, and the arm that `uses` them has the renders to fall back on.
 
-    Such a translator has learnt to erase parts, as from photos that show none, and harms those that pass too.
+    A translator that damages most images cannot be relied on for the rest.
     """
     gate = folders.read_json(translations.root / "gate.json")
     if "renders" in uses and len(gate["rejected"]) > gate["kept"]:
