@@ -1,6 +1,8 @@
 """DINOv2 (Oquab et al., 2023), frozen, as a source of patch features. It takes the weights that Hugging Face hosts."""
 
+import contextlib
 import functools
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -77,14 +79,17 @@ class Dinov2:
         side = round((len(positions) - 1) ** 0.5)
         grid = positions[1:].reshape(side, side, -1) + stored["embeddings.patch_embeddings.projection.bias"]
         self._positions = functools.cache(lambda rows, columns: jnp.asarray(_resized(grid, rows, columns)))
+        # Threads that meet a new shape together each compile it. On a GPU they then time kernels against each other.
+        self._turn = contextlib.nullcontext() if jax.default_backend() == "cpu" else threading.Lock()
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
         rows, columns = (side // PATCH for side in image.shape[:2])
-        x, taps = self._embedded(image, self._kernel, self._positions(rows, columns), self._class_token), []
-        for number, params in enumerate(self._blocks, start=1):
-            x = self._apply({"params": params}, x)
-            taps += [x] * (number in self._taps)
-        return np.asarray(_joined(taps)).reshape(rows, columns, -1)
+        with self._turn:
+            x, taps = self._embedded(image, self._kernel, self._positions(rows, columns), self._class_token), []
+            for number, params in enumerate(self._blocks, start=1):
+                x = self._apply({"params": params}, x)
+                taps += [x] * (number in self._taps)
+            return np.asarray(_joined(taps)).reshape(rows, columns, -1)
 
 
 def _embedded(image: jax.Array, kernel: jax.Array, positions: jax.Array, class_token: jax.Array) -> jax.Array:
