@@ -89,6 +89,7 @@ def get_config() -> ConfigDict:
     config.pseudo_labels = {
         "student": 0.5,  # the threshold once the detector takes part, as a share of a class's reference score
         "least": 0.3,  # the objectness under which nothing is a pseudo-label
+        "expected": 0.5,  # the share of those two that is enough for a class of which most photos show one
         "ignored": 2.0,  # for each pseudo-label, how many of the next best proposals are ignore regions
         "named": 0.7,  # a part whose class is less likely than this, and than is usual for the class, is ignored too
         "photos": 300,  # the most that the detector labels
@@ -102,7 +103,7 @@ def get_config() -> ConfigDict:
     config.updating = {"share": 0.34, "updates": 400, "rate": 0.4}
 
     # Of the detector's batches: what each photo adds, up to that of all the pseudo-labelled, or all the labelled ones;
-    # and how much of either goes to collages, where the photos have few parts.
+    # and how much of either goes to collages or, where the photos have many parts, to mixed tiles.
     config.shares = {"prelabelled": 0.35, "each_labelled": 0.05, "labelled": 0.7, "collages": 0.5}
 
     # What each arm's detector trains on. The chosen one becomes detector.pt; the others are trained only with --test.

@@ -73,7 +73,7 @@ def write_collages(photos: Dataset, tile: int, out: Path, seed: int) -> Dataset 
         with staged(out, "collages", key) as partial:
             for number in range(count):
                 picks = rng.choice(len(parts), across**2, p=odds / odds.sum())
-                collage = _side_by_side([_window(rng, *parts[pick], cell) for pick in picks], across)
+                collage = _side_by_side([window_round(rng, *parts[pick], cell) for pick in picks], across)
                 write_sample(partial, f"{number:06d}", collage, photos.classes)
             write_classes(partial, photos.classes)
     return read_dataset(out)
@@ -86,7 +86,7 @@ def _is_clear(frame: Frame, index: int, side: int) -> bool:
     return not box_overlaps(apart, np.hstack([box[:, 2:] - side, box[:, :2] + side])).any()
 
 
-def _window(rng: np.random.Generator, frame: Frame, index: int, side: int) -> Sample:
+def window_round(rng: np.random.Generator, frame: Frame, index: int, side: int) -> Sample:
     """Holds the whole of one box."""
     photo, box = frame.load(), frame.boxes[index]
     corner = rng.uniform(box[2:] - side, box[:2]).clip(0, np.maximum(np.subtract(photo.size, side), 0))

@@ -17,12 +17,16 @@ _UNNAMED, _EVEN_ODDS = 0.25, 0.45
 _BIN = 0.025  # of a reference score
 _DEEP, _SLOPE = 0.55, 0.45  # a valley's height, of the peak above it; how far towards that peak the threshold lies
 _INSIDE = 0.8  # of a box's area
+_CLEAR, _RIVAL = 0.75, 0.85  # of a class's reference score; of its best proposal in the photo
+_SELDOM = 1 / 3  # of the photos that show a class clearly
+_OUTRANKED = 0.6  # of the class's best proposal in the photo
 
 
 class Thresholds(NamedTuple):
     label: float  # of a class's reference score: a proposal above it is a pseudo-label, as is one above a `valley`
     ignored: float  # for each pseudo-label, how many of the next best proposals are ignore regions
     least: float  # the objectness under which nothing is a pseudo-label
+    expected: float = 1.0  # the share of both that is enough for a class that comes singly and is in most photos
 
 
 class PseudoLabels(NamedTuple):
@@ -62,9 +66,7 @@ def reference_scores(proposals: Sequence[Proposals]) -> np.ndarray:
     A class that the teacher is less sure of gets a lower one, or it would be learnt as background. It is never far
     under the others', or a class that no photo shows would be forced onto whatever is most like it.
     """
-    best = np.zeros((len(proposals), proposals[0].classes.shape[1]))
-    for row, photo in zip(best, proposals, strict=True):
-        np.maximum.at(row, photo.classes.argmax(axis=1), photo.objectness)
+    best = _best_of_each_class(proposals)
     of_all = np.quantile(best.max(axis=1), 1 - _TOP_PHOTOS)
     return np.maximum(np.quantile(best, 1 - _TOP_PHOTOS, axis=0), _WEAKEST_CLASS * of_all)
 
@@ -79,17 +81,35 @@ def valley(scores: np.ndarray) -> float:
     return _BIN * (lowest + _SLOPE * counts[lowest:].argmax()) if ratios[lowest] < _DEEP else np.inf
 
 
+def comes_singly(proposals: Sequence[Proposals], references: np.ndarray) -> np.ndarray:
+    """For each class, whether a photo that shows it clearly seldom has a second proposal that is nearly as good.
+
+    So it is with an assembly or a kit, and not with a heap.
+    """
+    best = _best_of_each_class(proposals)
+    second = _best_of_each_class([photo.select(~_leading(photo)) for photo in proposals])
+    clear = best > _CLEAR * references
+    return ((clear & (second > _RIVAL * best)).sum(axis=0) + 1) / (clear.sum(axis=0) + 2) < _SELDOM
+
+
 def filter_pseudo_labels(proposals: Sequence[Proposals], thresholds: Thresholds) -> list[PseudoLabels]:
     """The number of ignore regions follows that of the pseudo-labels. So among many parts the faint ones are ignored,
     and among few parts in much clutter the clutter is background. A photo's best proposal of a class never is.
+
+    Of a class that comes singly, only that best one can be a pseudo-label. Any far behind it is a look-alike.
+    The fewer photos seem to lack such a class, the likelier a faint one is a hidden part, so its threshold falls.
     """
     if not proposals:
         return []
     proposals = [photo.select(~_repeats(photo)) for photo in proposals]
     references = reference_scores(proposals)
-    relative = [photo.objectness / references[photo.classes.argmax(axis=1)].clip(1e-6) for photo in proposals]
-    share = min(thresholds.label, valley(np.concatenate(relative)))
-    chosen = [(r >= share) & (p.objectness >= thresholds.least) for r, p in zip(relative, proposals, strict=True)]
+    share = min(thresholds.label, valley(np.concatenate([_relative(photo, references) for photo in proposals])))
+    single = comes_singly(proposals, references)
+    proposals = [photo.select(~_look_alikes(photo, single, share * references)) for photo in proposals]
+    lowest = np.maximum(share * references, thresholds.least)
+    lowest *= np.where(single, (_best_of_each_class(proposals) < lowest).mean(axis=0).clip(thresholds.expected), 1)
+    relative = [_relative(photo, references) for photo in proposals]
+    chosen = [(_relative(p, lowest) >= 1) & (_leading(p) | ~single[p.classes.argmax(axis=1)]) for p in proposals]
     others = np.sort(np.concatenate(relative)[~np.concatenate(chosen)])[::-1]
     count = round(thresholds.ignored * (len(joined(proposals).boxes) - len(others)))
     faintest = share / 6
@@ -98,6 +118,25 @@ def filter_pseudo_labels(proposals: Sequence[Proposals], thresholds: Thresholds)
         PseudoLabels(photo.select(labels), photo.boxes[~labels & (scores > np.where(_leading(photo), faintest, floor))])
         for photo, labels, scores in zip(proposals, chosen, relative, strict=True)
     ]
+
+
+def _best_of_each_class(proposals: Sequence[Proposals]) -> np.ndarray:
+    """(photos, classes) of objectness."""
+    best = np.zeros((len(proposals), proposals[0].classes.shape[1]))
+    for row, photo in zip(best, proposals, strict=True):
+        np.maximum.at(row, photo.classes.argmax(axis=1), photo.objectness)
+    return best
+
+
+def _relative(photo: Proposals, by_class: np.ndarray) -> np.ndarray:
+    return photo.objectness / by_class[photo.classes.argmax(axis=1)].clip(1e-6)
+
+
+def _look_alikes(photo: Proposals, single: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """Those far behind their class's best, if that reaches its `least`. One that touches it may be a piece of it."""
+    names, best = photo.classes.argmax(axis=1), _best_of_each_class([photo])[0]
+    touching = (box_overlaps(photo.boxes, photo.boxes) > 0) & (names[:, None] == names) & _leading(photo)
+    return (single & (best >= least))[names] & (_relative(photo, best) < _OUTRANKED) & ~touching.any(axis=1)
 
 
 def _leading(photo: Proposals) -> np.ndarray:

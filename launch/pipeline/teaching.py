@@ -76,7 +76,7 @@ def teach(stages: Stages, labeller: Labeller, weights: Path, folder: Path) -> Ta
         folders.write_json(out / "tilts.json", teacher.tilts(frames, labels).round(3).tolist())
         return found
 
-    shared = settings.to_dict() | {"weights": folders.file_digest(weights)}, config.pseudo_labels.to_dict()
+    shared = settings.to_dict() | {"weights": folders.file_digest(weights)}, thresholds(stages, 1)
     code = folders.code_key(self_training.__file__)
     key = folders.key_of(code, shared, config.camera.to_dict(), labeller.assumed, survey.key, photos.key, config.seed)
     with stages.making(folder / "first", "teach", "Training the teacher, and finding the parts in the photos"):

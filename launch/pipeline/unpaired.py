@@ -10,6 +10,7 @@ from ...data.dataset import Dataset, read_dataset
 from ...data.rendering.backdrops import MAX_PHOTOS
 from ...detection_bridge.self_training.camera import CameraFit
 from ...detection_bridge.self_training.labeller import Labeller, Labelling
+from ...detection_bridge.self_training.mixing import write_mixed
 from ...detection_bridge.self_training.photo_copies import write_backdrops, write_collages, write_scaled
 from ...detection_bridge.self_training.proposals import Proposals, fused, stored_proposals
 from ...detection_bridge.self_training.site import Site, find_zoom, working_zoom
@@ -47,7 +48,7 @@ def unpaired_chain(stages: Stages, workdir: Path) -> tuple[Trained, Taught | Non
         renders = stages.inputs.source or matched_renders(stages, prepared, folder / "renders", number)
         write_preview(workdir, renders, prepared.photos, same_scale=bool(prepared.site.camera.boxes))
         # The first detector sees none of the teacher's labels, so that the two make different mistakes.
-        sources = _sources(stages, prepared.photos, renders, folder, pseudo_labels=number > 1 or is_last)
+        sources = _sources(stages, prepared, renders, folder, pseudo_labels=number > 1 or is_last)
         if is_last:
             translator = stages.translator(renders, prepared.photos, folder)
             some = renders.thinned(config.translated_images or len(renders.frames))
@@ -72,7 +73,7 @@ def update_chain(stages: Stages, workdir: Path, base: Base) -> tuple[Trained, Ta
     labelling = _labelled_again(stages, labeller, labelling, taught, rounds[-1], folder / "proposals", settled=True)
     prepared, last = prepare_photos(stages, labeller, labelling, folder, base.zoom), rounds[-1].parent
     renders = stages.inputs.source or read_dataset(last / "renders")
-    sources = _sources(stages, prepared.photos, renders, folder, pseudo_labels=True)
+    sources = _sources(stages, prepared, renders, folder, pseudo_labels=True)
     translations = read_dataset(last / "translated")
     sources["translated"] = translation_sources(translations, config.arms[config.chosen])
     before = {arm: workdir / base.detectors[arm] for arm in untrained_arms(stages)}
@@ -132,17 +133,20 @@ def matched_renders(stages: Stages, prepared: Prepared, out: Path, number: int, 
     return stages.render(out, what, number, arrangement=site.arrangement, **options, **changes)
 
 
-def _sources(stages: Stages, photos: Dataset, renders: Dataset, folder: Path, *, pseudo_labels: bool) -> Sources:
-    """Until there are translations, the renders stand in for them."""
+def _sources(stages: Stages, prepared: Prepared, renders: Dataset, folder: Path, *, pseudo_labels: bool) -> Sources:
+    """Until there are translations, the renders stand in for them. Photos too dense for collages get mixed tiles."""
     config, given = stages.config, {frame.name for frame in stages.inputs.photos.frames if frame.labelled}
-    labelled = photos.where(lambda frame: frame.name in given)
-    pseudo_labelled = photos.where(lambda frame: pseudo_labels and frame.labelled and frame.name not in given)
+    labelled = prepared.photos.where(lambda frame: frame.name in given)
+    pseudo_labelled = prepared.photos.where(lambda frame: pseudo_labels and frame.labelled and frame.name not in given)
     own, theirs = photo_sources(labelled, pseudo_labelled, config.shares)
 
     def with_collages(sources: list[Source], name: str) -> list[Source]:
         for photos, share in sources:
             with stages.making(folder / name, "prelabel"):
-                collages = write_collages(photos, config.detector.train.imgsz, folder / name, config.seed)
+                options = config.detector.train.imgsz, folder / name, config.seed
+                collages = write_collages(photos, *options) or write_mixed(
+                    photos, renders, prepared.backdrops, *options
+                )
             if collages and (taken := share * config.shares.collages):
                 return [Source(photos, share - taken), Source(collages, taken)]
         return sources
@@ -185,7 +189,9 @@ def _labelled_again(
     with stages.making(out, "prelabel", "Labelling the photos again, with the detector"):
         key = folders.key_of(folders.file_digest(trained / "detector.pt"), photos.key, camera, bool(taught))
         proposals = stored_proposals(out, key, propose)
-    return labeller.label(proposals, thresholds(stages, stages.config.pseudo_labels.student), camera.elevation)
+    settings = stages.config.pseudo_labels
+    rule = thresholds(stages, settings.student)._replace(expected=settings.expected)
+    return labeller.label(proposals, rule, camera.elevation)
 
 
 def _facts(stages: Stages, prepared: Prepared) -> dict[str, Any]:

@@ -30,7 +30,22 @@ def counts(photos):
 def test_faint_boxes_are_ignored_among_many_parts_and_background_among_few():
     faint = [(0.5 - 0.01 * i, 0) for i in range(10)]
     assert counts([photo(*[(0.9, 0)] * 10, *faint)] * 5) == {(10, 10)}
-    assert counts([photo((0.9, 0), *faint)] * 5) == {(1, 2)}
+    assert counts([photo((0.9, 0), (0.9, 0), *faint)] * 5) == {(2, 4)}
+
+
+def test_a_class_that_comes_singly_gets_one_label_and_what_is_far_behind_it_is_background():
+    mixed = photo((0.9, 0), (0.85, 0), (0.4, 0), (0.9, 1), (0.85, 1), (0.4, 1))
+    labels = filter_pseudo_labels([mixed, *[photo((0.9, 0), (0.9, 1), (0.9, 1))] * 9], RULE)[0]
+    assert labels.parts.classes.sum(axis=0).tolist() == [1, 2, 0]
+    ignored = mixed.select(np.isin(mixed.boxes[:, 0], labels.ignored[:, 0]))
+    assert (ignored.objectness.tolist(), ignored.classes.argmax(axis=1).tolist()) == ([0.85, 0.4], [0, 1])
+
+
+def test_a_faint_box_is_labelled_if_most_photos_show_one_of_its_class_and_not_if_few_do():
+    photos = [photo((0.5, 0), (0.5, 1)), *[photo((0.9, 0))] * 16, *[photo((0.9, 0), (0.9, 1))] * 4]
+    for expected, classes in ((0.5, [0]), (1, [])):
+        labels = filter_pseudo_labels(photos, RULE._replace(expected=expected))[0]
+        assert labels.parts.classes.argmax(axis=1).tolist() == classes
 
 
 def test_the_threshold_falls_to_the_gap_between_parts_and_clutter_if_there_is_one():
@@ -52,6 +67,7 @@ def test_the_best_box_of_a_class_is_never_background():
 
 def test_photos_with_only_faint_boxes_or_none_get_no_labels():
     assert {labels for labels, _ in counts([photo((0.25, 0)), photo()])} == {0}
+    assert not filter_pseudo_labels([photo((0.25, 0))] * 9, RULE._replace(expected=0.5))[0].parts.boxes.size
 
 
 def test_a_piece_of_a_part_is_neither_labelled_nor_ignored():
