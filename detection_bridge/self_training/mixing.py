@@ -26,11 +26,11 @@ def write_mixed(
     photos: Dataset, renders: Dataset, backdrops: Dataset, tile: int, out: Path, seed: int
 ) -> Dataset | None:
     """None if the photos have no part that fits a tile, or the renders no masks."""
-    parts = [(f, index) for f in photos.frames for index in np.flatnonzero(box_sides(f.boxes).max(axis=1) < tile)]
+    parts = [(f, i) for f in photos.frames for i, box in enumerate(f.boxes) if box_sides(box).max() < tile]
     masked = [frame for frame in renders.frames if frame.mask_path]
     if not parts or not masked:
         return None
-    ignored = {}
+    ignored: dict[str, np.ndarray] = {}
 
     def write(number: int) -> None:
         rng = np.random.default_rng([seed, number])
