@@ -48,7 +48,7 @@ def unpaired_chain(stages: Stages, workdir: Path) -> tuple[Trained, Taught | Non
         renders = stages.inputs.source or matched_renders(stages, prepared, folder / "renders", number)
         write_preview(workdir, renders, prepared.photos, same_scale=bool(prepared.site.camera.boxes))
         # The first detector sees none of the teacher's labels, so that the two make different mistakes.
-        sources = _sources(stages, prepared, renders, folder, pseudo_labels=number > 1 or is_last)
+        sources = round_sources(stages, prepared, renders, folder, pseudo_labels=number > 1 or is_last)
         if is_last:
             translator = stages.translator(renders, prepared.photos, folder)
             some = renders.thinned(config.translated_images or len(renders.frames))
@@ -73,7 +73,7 @@ def update_chain(stages: Stages, workdir: Path, base: Base) -> tuple[Trained, Ta
     labelling = _labelled_again(stages, labeller, labelling, taught, rounds[-1], folder / "proposals", settled=True)
     prepared, last = prepare_photos(stages, labeller, labelling, folder, base.zoom), rounds[-1].parent
     renders = stages.inputs.source or read_dataset(last / "renders")
-    sources = _sources(stages, prepared, renders, folder, pseudo_labels=True)
+    sources = round_sources(stages, prepared, renders, folder, pseudo_labels=True)
     translations = read_dataset(last / "translated")
     sources["translated"] = translation_sources(translations, config.arms[config.chosen])
     before = {arm: workdir / base.detectors[arm] for arm in untrained_arms(stages)}
@@ -133,26 +133,33 @@ def matched_renders(stages: Stages, prepared: Prepared, out: Path, number: int, 
     return stages.render(out, what, number, arrangement=site.arrangement, **options, **changes)
 
 
-def _sources(stages: Stages, prepared: Prepared, renders: Dataset, folder: Path, *, pseudo_labels: bool) -> Sources:
+def round_sources(
+    stages: Stages, prepared: Prepared, renders: Dataset, folder: Path, *, pseudo_labels: bool
+) -> Sources:
     """Until there are translations, the renders stand in for them. Photos too dense for collages get mixed tiles."""
     config, given = stages.config, {frame.name for frame in stages.inputs.photos.frames if frame.labelled}
     labelled = prepared.photos.where(lambda frame: frame.name in given)
     pseudo_labelled = prepared.photos.where(lambda frame: pseudo_labels and frame.labelled and frame.name not in given)
     own, theirs = photo_sources(labelled, pseudo_labelled, config.shares)
 
-    def with_collages(sources: list[Source], name: str) -> list[Source]:
+    def with_collages(sources: list[Source], name: str, *, mixes: bool) -> list[Source]:
+        options = config.detector.train.imgsz, folder / name, config.seed
         for photos, share in sources:
             with stages.making(folder / name, "prelabel"):
-                options = config.detector.train.imgsz, folder / name, config.seed
-                collages = write_collages(photos, *options) or write_mixed(
-                    photos, renders, prepared.backdrops, *options
-                )
+                collages = write_collages(photos, *options)
+                if mixes and not collages:
+                    collages = write_mixed(photos, renders, prepared.backdrops, *options)
             if collages and (taken := share * config.shares.collages):
                 return [Source(photos, share - taken), Source(collages, taken)]
         return sources
 
-    own, theirs = with_collages(own, "labelled-collages"), with_collages(theirs, "collages")
-    return {"renders": [Source(renders)], "translated": [Source(renders)], "labelled": own, "photos": own + theirs}
+    mixes = "renders" in config.arms[config.chosen]  # mixed tiles hold rendered parts
+    return {
+        "renders": [Source(renders)],
+        "translated": [Source(renders)],
+        "labelled": with_collages(own, "labelled-collages", mixes=False),
+        "photos": with_collages(own, "labelled-collages", mixes=mixes) + with_collages(theirs, "collages", mixes=mixes),
+    }
 
 
 def _labelled_again(

@@ -7,6 +7,9 @@ import pytest
 from cad2real.data import read_dataset
 from cad2real.data.folders import write_json
 from cad2real.launch.pipeline.arms import photo_sources, translation_sources
+from cad2real.launch.pipeline.inputs import read_inputs
+from cad2real.launch.pipeline.stages import Clock, Stages
+from cad2real.launch.pipeline.unpaired import Prepared, round_sources
 
 
 def shares(*groups):
@@ -36,3 +39,13 @@ def test_photos_of_no_parts_do_not_swell_the_share_of_a_labelled_one(renders, ti
 def test_translations_that_mostly_fail_the_gate_are_left_out_if_there_are_renders(renders, tmp_path, kept, uses, used):
     write_json(tmp_path / "gate.json", {"kept": kept, "rejected": [{}] * (6 - kept)})
     assert len(translation_sources(replace(read_dataset(renders), root=tmp_path), uses)) == used
+
+
+@pytest.mark.parametrize(("recipe", "kinds"), [("default", 2), ("rdb_cyclegan_small", 1)])
+def test_rendered_parts_are_mixed_into_photos_only_for_an_arm_that_trains_on_renders(
+    renders, tiny, tmp_path, recipe, kinds
+):
+    config, photos = tiny(recipe), read_dataset(renders)
+    stages = Stages(config, read_inputs(None, renders, renders, None, None, config), Clock())
+    sources = round_sources(stages, Prepared(None, 1, photos, photos), photos, tmp_path, pseudo_labels=True)
+    assert (len(sources["photos"]), len(sources["labelled"])) == (kinds, 1)
