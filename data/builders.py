@@ -70,7 +70,7 @@ class _Domain(ShardBasedBuilder, skip_registration=True):  # type: ignore[call-a
         rng, sample = np.random.default_rng(number), self._load(number)
         # A small image is mirrored outwards: a flat margin would be a feature of one domain alone.
         margins = [(0, max(self._crop - side, 0)) for side in sample.image.shape[:2]]
-        sample = Sample(np.pad(sample.image, [*margins, (0, 0)], "symmetric"), sample.boxes, sample.names)
+        sample = Sample(np.pad(sample.image, [*margins, (0, 0)], "symmetric"), boxes=sample.boxes, names=sample.names)
         side = max(2 * self._crop, 256) if self._crop else max(sample.size)
         allowed = max(_MAX_PATCHES // len(self._frames), 1)
         for centre in focus_points(rng, sample, min(-(-math.prod(sample.size) // side**2), allowed)):
@@ -106,7 +106,7 @@ class PairedDomain(_Domain):
         instances = np.where(regions[..., 0], (regions[..., 0] - 1) % (self._instances - 1) + 1, 0)
         labelled = render if render.names and not self._regions.real_palette else photo
         layers = np.dstack([image, photo.image, instances, regions[..., 1]]).astype(np.uint8)
-        return Sample(layers, labelled.boxes, labelled.names)
+        return Sample(layers, boxes=labelled.boxes, names=labelled.names)
 
 
 def prepare(builder: _Domain) -> Path:

@@ -15,8 +15,9 @@ from .formats.labels.reading import read_labels
 from .formats.labels.yolo import class_lists_above
 from .formats.unread import unread_problems
 from .frames import PICTURE_SUFFIXES, Frame, picture_files, read_frames
+from .instances import box_sides
 from .names import distinct_classes, name_key
-from .sample import Sample, box_sides
+from .sample import Sample
 from .shards import Shard
 
 _READ_SUFFIXES = PICTURE_SUFFIXES | {".txt", ".xml", ".json", ".yaml", ".yml", ".names"}
@@ -104,12 +105,10 @@ class Dataset:
         notes += [f"has no boxes of the class {name!r}." for name in lacking]
         frames = []
         for frame in self.frames:
-            known = [index for index, name in enumerate(frame.names) if name_key(name) in spelling]
-            if len(known) < len(frame.names):
-                frame, known = (_unlabelled(frame), []) if wary else (replace(frame, mask_path=None), known)
-            names = tuple(spelling[name_key(frame.names[index])] for index in known)
-            hidden = frozenset(new for new, old in enumerate(known) if old in frame.mostly_hidden)
-            frames.append(replace(frame, boxes=frame.boxes[known], names=names, mostly_hidden=hidden))
+            known = np.array([name_key(name) in spelling for name in frame.names], bool)
+            if not known.all():
+                frame = _unlabelled(frame) if wary else frame.select(known)
+            frames.append(replace(frame, names=tuple(spelling[name_key(name)] for name in frame.names)))
         problems = (*self.problems, *(Problem(str(self.root), note) for note in notes))
         return Dataset(self.root, tuple(classes), tuple(frames), problems)
 

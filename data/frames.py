@@ -5,8 +5,9 @@ import functools
 import hashlib
 import re
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from .errors import InputError, Problem
 from .folders import file_digest
 from .formats import images as image_files
+from .instances import Instances
 from .sample import Sample
 
 PICTURE_SUFFIXES = image_files.IMAGE_SUFFIXES | image_files.VIDEO_SUFFIXES
@@ -25,8 +27,8 @@ _DEPTH_MAP = re.compile(r"(?i)(?<![a-z])(depth|disparity)")
 
 
 @dataclass(frozen=True)
-class Frame:
-    """What is known of one image without holding its pixels."""
+class Frame(Instances):
+    """What is known of one image without holding its pixels. Its mask, too, is read only by `load`."""
 
     path: Path
     name: str  # unique in its dataset: the path from the root, less the suffix and any `images` folder
@@ -38,9 +40,6 @@ class Frame:
     video_frame: int | None = None
     pages: int = 1  # in the file, of which this is the first
     labelled: bool = False  # a labelled frame with no boxes shows no parts; an unlabelled one may show any
-    boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
-    names: tuple[str, ...] = ()
-    ignored: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))  # regions, as in `Sample`
     mask_path: Path | None = None
     mostly_hidden: frozenset[int] = frozenset()  # which boxes show at most half of their object, if that is known
     uncorrected: bool = False  # its labels are a detector's, and no person has changed or verified them
@@ -51,9 +50,16 @@ class Frame:
             return self
         return replace(self, white=white, mean_grey=self.mean_grey * self.white / white)
 
+    def select(self, keep: np.ndarray) -> Self:
+        """The mask's file numbers all the parts, so it is kept only if they all stay as they are."""
+        every = np.arange(len(self.boxes))
+        hidden = frozenset(new for new, old in enumerate(every[keep]) if old in self.mostly_hidden)
+        mask_path = self.mask_path if np.array_equal(every[keep], every) else None
+        return replace(super().select(keep), mostly_hidden=hidden, mask_path=mask_path)
+
     def load(self) -> Sample:
         image = image_files.to_uint8(image_files.decode(self.path, self.video_frame), self.white or 255)
-        return Sample(image, self.boxes, self.names, self.load_mask(), self.ignored)
+        return Sample(image, boxes=self.boxes, names=self.names, mask=self.load_mask(), ignored=self.ignored)
 
     def load_mask(self) -> np.ndarray | None:
         """None also if it does not fit. Masks from other tools may number something else than the label file's rows."""

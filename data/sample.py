@@ -1,33 +1,22 @@
 """An image with its labels. Every change of geometry is made here, to pixels, boxes and mask together."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-import scipy.ndimage
+
+from .instances import Instances, box_areas, box_sides, boxes_of
 
 _MIN_SHARE_OF_BOX = 0.25  # a crop that shows less of a part than this does not label it
 
 
 @dataclass(frozen=True)
-class Sample:
+class Sample(Instances):
     image: np.ndarray  # (height, width, 3) RGB uint8
-    boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))  # (n, 4) left, top, right, bottom in pixels
-    names: tuple[str, ...] = ()  # the class of each box
-    mask: np.ndarray | None = None  # (height, width); k marks the part in boxes[k - 1], and 0 none
-    # (m, 4) ignore regions: boxes in which what is not labelled counts neither as a part nor as background
-    ignored: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
 
     @property
     def size(self) -> tuple[int, int]:
         return self.image.shape[1], self.image.shape[0]
-
-    def select(self, keep: np.ndarray) -> "Sample":
-        """Keeps the labels where `keep` is true."""
-        names = tuple(name for name, kept in zip(self.names, keep, strict=True) if kept)
-        renumbered = np.concatenate([[0], np.cumsum(keep) * keep]).astype(np.uint16)
-        mask = None if self.mask is None else renumbered[self.mask]
-        return replace(self, boxes=self.boxes[keep], names=names, mask=mask)
 
     def crop(self, left: int, top: int, width: int, height: int) -> "Sample":
         window = np.s_[top : top + height, left : left + width]
@@ -36,7 +25,7 @@ class Sample:
             np.clip(b - [left, top, left, top], 0, image.shape[1::-1] * 2) for b in (self.boxes, self.ignored)
         )
         mask = None if self.mask is None else self.mask[window]
-        cropped = Sample(image, boxes, self.names, mask, ignored[box_areas(ignored) > 0])
+        cropped = replace(self, image=image, boxes=boxes, mask=mask, ignored=ignored[box_areas(ignored) > 0])
         return cropped.select(box_areas(boxes) > _MIN_SHARE_OF_BOX * box_areas(self.boxes))
 
     def padded(self, width: int, height: int) -> "Sample":
@@ -57,14 +46,14 @@ class Sample:
         image = cv2.resize(self.image, (width, height), interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
         scale, nearest = np.tile(np.divide((width, height), self.size), 2), cv2.INTER_NEAREST_EXACT
         mask = None if self.mask is None else cv2.resize(self.mask, (width, height), interpolation=nearest)
-        return Sample(image, self.boxes * scale, self.names, mask, self.ignored * scale)
+        return replace(self, image=image, boxes=self.boxes * scale, mask=mask, ignored=self.ignored * scale)
 
     def mirrored(self) -> "Sample":
         boxes, ignored = (
             b[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [self.size[0], 0, self.size[0], 0] for b in (self.boxes, self.ignored)
         )
         mask = None if self.mask is None else self.mask[:, ::-1]
-        return Sample(self.image[:, ::-1], boxes, self.names, mask, ignored)
+        return replace(self, image=self.image[:, ::-1], boxes=boxes, mask=mask, ignored=ignored)
 
     def undistorted(self, matrix: np.ndarray, distortion: np.ndarray) -> "Sample":
         """As a lens without distortion would have seen it. The mask is dropped."""
@@ -73,7 +62,9 @@ class Sample:
             return Sample(image)
         corners = self.boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].astype(float).reshape(-1, 1, 2)
         corners = cv2.undistortPoints(corners, matrix, distortion, P=matrix).reshape(-1, 4, 2)
-        return Sample(image, np.hstack([corners.min(axis=1), corners.max(axis=1)]).clip(0, self.size * 2), self.names)
+        return Sample(
+            image, boxes=np.hstack([corners.min(axis=1), corners.max(axis=1)]).clip(0, self.size * 2), names=self.names
+        )
 
     def tiles(self, side: int) -> list["Sample"]:
         """Squares that cover the image at its own scale, and overlap by at least a quarter."""
@@ -96,7 +87,7 @@ class Sample:
         assert self.mask is not None
         mask = self.mask * ~cover
         before, after = (np.bincount(m.ravel(), minlength=len(self.names) + 1)[1:] for m in (self.mask, mask))
-        return Sample(self.image, boxes_of(mask, len(self.names)), self.names, mask).select(
+        return Sample(self.image, boxes=boxes_of(mask, len(self.names)), names=self.names, mask=mask).select(
             after > _MIN_SHARE_OF_BOX * before
         )
 
@@ -119,30 +110,3 @@ def filled(image: np.ndarray, hole: np.ndarray) -> np.ndarray:
 
     known = (~hole).astype(np.float32)[..., None]
     return spread(np.concatenate([image * known, known], axis=-1)).round().clip(0, 255).astype(np.uint8)
-
-
-def boxes_of(mask: np.ndarray, count: int) -> np.ndarray:
-    """The bounds of the values 1 to `count`. One that is absent gets an empty box."""
-    windows = scipy.ndimage.find_objects(mask, count) if count else []
-    return np.array(
-        [(w[1].start, w[0].start, w[1].stop, w[0].stop) if w else (0,) * 4 for w in windows], float
-    ).reshape(-1, 4)
-
-
-def box_sides(boxes: np.ndarray) -> np.ndarray:
-    return boxes[..., 2:] - boxes[..., :2]
-
-
-def box_areas(boxes: np.ndarray) -> np.ndarray:
-    return box_sides(boxes).clip(0).prod(axis=-1)
-
-
-def box_overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The area that each box of `a` (rows) shares with each of `b` (columns)."""
-    a, b = a[:, None], b[None]
-    return box_areas(np.concatenate([np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])], -1))
-
-
-def box_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    shared = box_overlaps(a, b)
-    return shared / np.maximum(box_areas(a)[:, None] + box_areas(b) - shared, 1e-9)

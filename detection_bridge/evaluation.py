@@ -5,32 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.frames import Frame
-from ..data.sample import box_areas, box_iou, box_overlaps
+from ..data.instances import Instances, box_areas, box_iou, box_overlaps
 from .confidence import CONFIDENCE
 
 MATCH_IOU = 0.5
 _IOUS = np.linspace(MATCH_IOU, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
 _RESAMPLES = 1000
-
-
-class Detections(NamedTuple):
-    """What a detector found in one image, most confident first."""
-
-    boxes: np.ndarray  # (n, 4)
-    names: np.ndarray  # (n,)
-    scores: np.ndarray  # (n,)
-
-    def select(self, keep: np.ndarray) -> "Detections":
-        return Detections(self.boxes[keep], self.names[keep], self.scores[keep])
-
-    def above(self, confidence: float) -> "Detections":
-        return self.select(self.scores >= confidence)
-
-    def to_json(self) -> list[dict[str, Any]]:
-        rows = zip(self.names.tolist(), self.boxes.astype(float).round(1).tolist(), self.scores.tolist(), strict=True)
-        return [{"name": name, "xyxy": xyxy, "score": round(score, 4)} for name, xyxy, score in rows]
 
 
 class _Ranking(NamedTuple):
@@ -43,7 +24,7 @@ class _Ranking(NamedTuple):
     labels: np.ndarray  # how many each photo has
 
 
-def evaluate(found: Sequence[Detections], frames: Sequence[Frame], confidence: float = CONFIDENCE) -> dict[str, Any]:
+def evaluate(found: Sequence[Instances], frames: Sequence[Instances], confidence: float = CONFIDENCE) -> dict[str, Any]:
     """Means over the classes that have labels, and the same figures for each of them under `per_class`.
 
     If some frames show no part, `false_alarms` is the mean number of confident boxes on those. Ignore regions count
@@ -58,7 +39,7 @@ def evaluate(found: Sequence[Detections], frames: Sequence[Frame], confidence: f
     return means | {"map50_interval": interval(resampled_map50(found, frames)), "per_class": per_class}
 
 
-def resampled_map50(found: Sequence[Detections], frames: Sequence[Frame]) -> np.ndarray:
+def resampled_map50(found: Sequence[Instances], frames: Sequence[Instances]) -> np.ndarray:
     """mAP50 on bootstrap samples of the photos. Every call draws the same ones, so detectors can be compared."""
     rankings = _rankings(found, frames).values()
     samples = np.random.default_rng(0).multinomial(len(frames), np.ones(len(frames)) / len(frames), _RESAMPLES)
@@ -74,11 +55,11 @@ def interval(resampled: np.ndarray) -> list[float]:
     return np.nanpercentile(resampled, [2.5, 97.5]).tolist()
 
 
-def _rankings(found: Sequence[Detections], frames: Sequence[Frame]) -> dict[str, _Ranking]:
+def _rankings(found: Sequence[Instances], frames: Sequence[Instances]) -> dict[str, _Ranking]:
     rankings = {}
     for name in sorted({name for frame in frames for name in frame.names}):
-        ours = [detections.select(detections.names == name) for detections in found]
-        truths = [frame.boxes[np.array(frame.names, str) == name] for frame in frames]
+        ours = [detections.select(detections.is_of(name)) for detections in found]
+        truths = [frame.boxes[frame.is_of(name)] for frame in frames]
         scores = np.concatenate([detections.scores for detections in ours])
         hits = np.concatenate([match(d.boxes, truth) >= 0 for d, truth in zip(ours, truths, strict=True)])
         shares = np.concatenate([share_ignored(d.boxes, f.ignored) for d, f in zip(ours, frames, strict=True)])

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..data.sample import Sample, box_sides
+from ..data.instances import box_sides
+from ..data.sample import Sample
 
 _INVERTED = -0.5  # correlation, in every colour
 _SHIFT_PX, _SHIFT_SHARE = 2.0, 0.08  # a part may move by the larger of these; the share is of its box's mean side

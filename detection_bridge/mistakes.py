@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.frames import Frame
-from .evaluation import MATCH_IOU, Detections, match, share_ignored
+from ..data.instances import Instances
+from .evaluation import MATCH_IOU, match, share_ignored
 
 _CONFIDENCES = np.arange(1, 10) / 10
 
@@ -15,7 +16,7 @@ class Comparison(NamedTuple):
     """One photo's boxes beside its labels. Boxes that only an ignore region accounts for are left out."""
 
     frame: Frame
-    found: Detections
+    found: Instances
     label: np.ndarray  # (boxes,) the label that each box lies on, of whatever class, or -1
     right: np.ndarray  # (boxes,) whether it has that label's class too
 
@@ -34,9 +35,9 @@ class Comparison(NamedTuple):
         return int((~self.right).sum())
 
 
-def compare(found: Detections, frame: Frame, confidence: float) -> Comparison:
+def compare(found: Instances, frame: Frame, confidence: float) -> Comparison:
     """Boxes first match labels of their own class, as for mAP50. Those left then match the labels left."""
-    found, names = found.above(confidence), np.array(frame.names, str)
+    found = found.above(confidence)
     label = np.full(len(found.boxes), -1)
 
     def pair(ours: np.ndarray, theirs: np.ndarray) -> None:
@@ -44,15 +45,15 @@ def compare(found: Detections, frame: Frame, confidence: float) -> Comparison:
         label[ours] = np.append(np.flatnonzero(theirs), -1)[match(found.boxes[ours], frame.boxes[theirs])[:, 0]]
 
     for name in set(frame.names):
-        pair(found.names == name, names == name)
+        pair(found.is_of(name), frame.is_of(name))
     right = label >= 0
     scored = right | (share_ignored(found.boxes, frame.ignored) < MATCH_IOU)
-    pair(scored & ~right, ~np.isin(np.arange(len(names)), label))
+    pair(scored & ~right, ~np.isin(np.arange(len(frame.names)), label))
     return Comparison(frame, found.select(scored), label[scored], right[scored])
 
 
 def analyse(
-    found: Sequence[Detections], frames: Sequence[Frame], classes: Sequence[str], confidence: float
+    found: Sequence[Instances], frames: Sequence[Frame], classes: Sequence[str], confidence: float
 ) -> dict[str, Any]:
     """`confusion`, `count_error` and `counts` at `confidence`, and `thresholds`: a row for it and for each tenth."""
     compared = {

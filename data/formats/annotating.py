@@ -11,8 +11,8 @@ import numpy as np
 
 from ..errors import Problem
 from ..frames import Frame
+from ..instances import box_areas
 from ..names import name_key
-from ..sample import box_areas
 from .labels.annotations import Annotation
 from .labels.watermark import is_marked
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ..sample import box_sides
+from ..instances import box_sides
 
 _MOST_HIDDEN = 0.6  # the share of an image's parts that get a scrap
 

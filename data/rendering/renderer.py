@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ..sample import Sample, box_areas, boxes_of
+from ..instances import box_areas, boxes_of
+from ..sample import Sample
 from . import shading
 from .arrangement import UNKNOWN, Arrangement
 from .backdrops import random_backdrop
@@ -131,4 +132,6 @@ def labelled(image: np.ndarray, scene: Scene, surface: Surface, covered: np.ndar
     areas = np.bincount(mask.ravel(), minlength=len(boxes) + 1)[1:]
     whole = np.minimum(box_areas(scene.whole_boxes), mask.size)
     keep = (areas >= _MIN_PIXELS) & (box_areas(boxes) >= _MIN_VISIBLE_BOX * whole)
-    return Sample(image, boxes, tuple(item.body.name or "" for item in scene.placed), mask).select(keep)
+    return Sample(image, boxes=boxes, names=tuple(item.body.name or "" for item in scene.placed), mask=mask).select(
+        keep
+    )

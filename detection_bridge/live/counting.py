@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from ...data.errors import InputError
-from ...data.sample import Sample, box_iou, box_sides
-from ..evaluation import Detections
+from ...data.instances import Instances, box_iou, box_sides
+from ...data.sample import Sample
 from ..yolo.process import Detector
 from ..yolo.viewing import NMS_IOU
 
@@ -57,7 +57,7 @@ class LineCounter:
         self._axes = np.array([[x, y], [-y, x]])
         self._scene: object = None
 
-    def update(self, image: np.ndarray, found: Detections, video: object = None) -> np.ndarray:
+    def update(self, image: np.ndarray, found: Instances, video: object = None) -> np.ndarray:
         """Returns each box's track, or 0. No part is followed into another `video`, or a frame of another size."""
         if self._scene != (video, image.shape):
             check_line_in_frame(self._line, (image.shape[1], image.shape[0]))

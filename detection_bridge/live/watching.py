@@ -16,9 +16,9 @@ from ...data.drawing import class_colour, draw_boxes, draw_count_line, draw_outl
 from ...data.errors import log_problems, without_secrets
 from ...data.folders import PathLike
 from ...data.formats.images import video_frames
+from ...data.instances import Instances
 from ...data.sample import Sample
 from ..confidence import FAINTEST_TRACKED
-from ..evaluation import Detections
 from ..yolo.outlines import Outline
 from ..yolo.process import Detector, check_settings, open_detector
 from .counting import LineCounter, as_line
@@ -76,7 +76,7 @@ def watch(
         for shown in itertools.islice(images, frames if frames > 0 else None):
             found, facts = _look(shown, detector, confidence, zoom, counter, table)
             if record:
-                annotated = draw_boxes(Sample(shown.image, found.boxes, tuple(found.names)), detector.classes)
+                annotated = draw_boxes(Sample(shown.image, boxes=found.boxes, names=found.names), detector.classes)
                 for box in facts["boxes"] if detector.has_masks else ():
                     colour = class_colour(box["name"], detector.classes)
                     draw_outline(annotated, box["polygon"], box["pick"], box["angle"], colour)
@@ -95,7 +95,7 @@ def _look(
     zoom: float | None,
     counter: LineCounter | None,
     plane: Plane | None,
-) -> tuple[Detections, dict[str, Any]]:
+) -> tuple[Instances, dict[str, Any]]:
     """One frame's detections, and its JSON line."""
     found = detector(shown.image, min(confidence, FAINTEST_TRACKED) if counter else confidence, zoom)
     extras: dict[str, list[Any]] = {}

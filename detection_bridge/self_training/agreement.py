@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ...data.sample import box_iou
-from ..evaluation import MATCH_IOU, Detections
+from ...data.instances import Instances, box_iou
+from ..evaluation import MATCH_IOU
 from .proposals import Proposals
 
 _CONFUSED = 0.25  # of a class's probability, that goes to one other class
 _FAINTEST = 0.3  # of a clear part's objectness
 
 
-def agreement(found: Sequence[Detections], teachers: Sequence[Proposals], classes: Sequence[str]) -> dict[str, Any]:
+def agreement(found: Sequence[Instances], teachers: Sequence[Proposals], classes: Sequence[str]) -> dict[str, Any]:
     """By class, `agreement` is the AP50 that the detector would expect if the teacher's probabilities were right.
 
     It is None for a class that the detector finds nowhere. `confused_with` has the classes that the teacher often
@@ -26,7 +26,7 @@ def agreement(found: Sequence[Detections], teachers: Sequence[Proposals], classe
     ]
     parts, rows = np.vstack(beliefs).sum(axis=0), dict[str, Any]()
     for index, name in enumerate(classes):
-        ours = [detections.select(detections.names == name) for detections in found]
+        ours = [detections.select(detections.is_of(name)) for detections in found]
         scores = np.concatenate([detections.scores for detections in ours])
         backing = np.vstack([_backing(d.boxes, t.boxes, b) for d, t, b in zip(ours, teachers, beliefs, strict=True)])
         hits = backing[np.argsort(-scores, kind="stable"), index]

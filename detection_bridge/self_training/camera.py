@@ -13,9 +13,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize
 
+from ...data.instances import box_sides
 from ...data.rendering.bodies import Body
 from ...data.rendering.layout import resting_outlines
-from ...data.sample import box_sides
 from .shapes import sharing_of_looks
 
 # The grids of the search. Lengths and scales are natural logarithms.

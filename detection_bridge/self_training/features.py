@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.sample import Sample, box_areas, box_sides
+from ...data.instances import box_areas, box_sides
+from ...data.sample import Sample
 from ...translation.backbones.dinov2 import PATCH
 from .camera import TILTS
 from .head import Targets

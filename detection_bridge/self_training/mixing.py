@@ -11,9 +11,10 @@ import numpy as np
 
 from ...data.dataset import Dataset, read_dataset, write_classes, write_sample
 from ...data.folders import is_fresh, key_of, staged
+from ...data.instances import box_sides, boxes_of
 from ...data.processes import read_ahead
 from ...data.rendering.occluders import occlude
-from ...data.sample import Sample, box_sides, boxes_of
+from ...data.sample import Sample
 from .photo_copies import window_round
 
 _USES = 5  # mixed tiles for each photo
@@ -62,7 +63,7 @@ def mixed(rng: np.random.Generator, photo: Sample, render: Sample, texture: np.n
     boxes, shown = _visible(photo.boxes, covered | pasted)
     names = *(name for name, kept in zip(photo.names, shown, strict=True) if kept), *render.names
     ignored = np.vstack([photo.ignored, photo.boxes[~shown]])
-    return Sample(image, np.vstack([boxes[shown], render.boxes]), names, ignored=ignored)
+    return Sample(image, boxes=np.vstack([boxes[shown], render.boxes]), names=names, ignored=ignored)
 
 
 def _visible(boxes: np.ndarray, covered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,9 +10,10 @@ import numpy as np
 from ...data.dataset import Dataset, read_dataset, write_classes, write_sample
 from ...data.folders import is_fresh, key_of, staged
 from ...data.frames import Frame
+from ...data.instances import box_areas, box_overlaps, box_sides
 from ...data.processes import read_ahead
 from ...data.rendering.backdrops import MAX_PHOTOS
-from ...data.sample import Sample, box_areas, box_overlaps, box_sides
+from ...data.sample import Sample
 
 _CELL_PER_PART = 1.35
 _USES = 12  # collages that each part is in
@@ -97,4 +98,4 @@ def _side_by_side(windows: Sequence[Sample], across: int) -> Sample:
     side = windows[0].size[0]
     image = np.vstack([np.hstack([w.image for w in windows[i : i + across]]) for i in range(0, len(windows), across)])
     boxes = [window.boxes + side * np.tile(divmod(i, across)[::-1], 2) for i, window in enumerate(windows)]
-    return Sample(image, np.vstack(boxes), tuple(name for window in windows for name in window.names))
+    return Sample(image, boxes=np.vstack(boxes), names=tuple(name for window in windows for name in window.names))

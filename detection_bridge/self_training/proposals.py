@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.folders import is_fresh, staged
-from ...data.sample import box_iou
-from ..evaluation import Detections
+from ...data.instances import Instances, box_iou
 
 _SAME_IOU = 0.5  # boxes that overlap more show one part
 _VOTE_IOU = 0.6
@@ -23,16 +22,18 @@ class Proposals(NamedTuple):
     classes: np.ndarray  # (n, classes) each row sums to 1
 
     @classmethod
-    def of(cls, found: Detections, classes: Sequence[str]) -> "Proposals":
-        return cls(found.boxes, found.scores, (found.names[:, None] == np.array(classes)).astype(float))
+    def of(cls, found: Instances, classes: Sequence[str]) -> "Proposals":
+        """Labels, which have no scores, are certain."""
+        objectness = found.scores if len(found.scores) else np.ones(len(found.boxes))
+        return cls(found.boxes, objectness, np.column_stack([found.is_of(name) for name in classes]).astype(float))
 
     def select(self, keep: np.ndarray) -> "Proposals":
         return Proposals(self.boxes[keep], self.objectness[keep], self.classes[keep])
 
-    def detections(self, classes: Sequence[str]) -> Detections:
+    def detections(self, classes: Sequence[str]) -> Instances:
         scores = self.objectness * self.classes.max(axis=1)
-        found = Detections(self.boxes, np.array(classes)[self.classes.argmax(axis=1)], scores)
-        return found.select(np.argsort(-scores, kind="stable"))
+        names = tuple(classes[index] for index in self.classes.argmax(axis=1))
+        return Instances(boxes=self.boxes, names=names, scores=scores).select(np.argsort(-scores, kind="stable"))
 
 
 def joined(proposals: Sequence[Proposals]) -> Proposals:

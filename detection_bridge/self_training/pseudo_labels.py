@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from ...data.frames import Frame
-from ...data.sample import box_areas, box_overlaps
+from ...data.instances import box_areas, box_overlaps
 from .proposals import Proposals, joined
 
 _TOP_PHOTOS = 0.15  # the share of the photos whose best proposals set the reference scores
@@ -38,8 +38,7 @@ class PseudoLabels(NamedTuple):
     @classmethod
     def given(cls, frame: Frame, classes: Sequence[str]) -> "PseudoLabels":
         """The user's own labels."""
-        one_hot = (np.array(frame.names, str)[:, None] == np.array(classes)).astype(float)
-        return cls(Proposals(frame.boxes, np.ones(len(one_hot)), one_hot), frame.ignored)
+        return cls(Proposals.of(frame, classes), frame.ignored)
 
     def on(self, frame: Frame, classes: Sequence[str], least: np.ndarray) -> Frame:
         """The frame with these labels. A part whose likeliest class has under that class's `least` is ignored."""

@@ -7,9 +7,10 @@ import numpy as np
 
 from ...data.dataset import Dataset
 from ...data.frames import Frame
+from ...data.instances import box_overlaps, box_sides
 from ...data.processes import read_ahead
 from ...data.rendering.arrangement import UNKNOWN, Arrangement
-from ...data.sample import Sample, box_overlaps, box_sides
+from ...data.sample import Sample
 from .camera import TILTS, BoxModel, CameraFit, Placed
 from .proposals import Proposals
 from .pseudo_labels import PseudoLabels

@@ -7,11 +7,11 @@ from ...data.dataset import Dataset
 from ...data.folders import is_fresh, key_of, read_json, staged, write_json
 from ...data.formats.labels.prelabels import LAYOUT, Prelabels, write_prelabels
 from ...data.frames import Frame
+from ...data.instances import Instances
 from ..confidence import CONFIDENCE
-from ..evaluation import Detections
 
 
-def suggest(found: Mapping[str, Detections], photos: Dataset, out: Path) -> list[str]:
+def suggest(found: Mapping[str, Instances], photos: Dataset, out: Path) -> list[str]:
     """Writes pre-labels for each still photo in `found`, and returns their paths, the most worth labelling first."""
     frames = {f.name: f for f in photos.frames if f.name in found and not f.labelled and f.video_frame is None}
     labels = {name: found[name].above(CONFIDENCE) for name in frames}
@@ -31,5 +31,5 @@ def _path_from(root: Path, frame: Frame) -> str:
     return frame.path.relative_to(root).as_posix() if inside else frame.name + frame.path.suffix
 
 
-def _prelabels(root: Path, frame: Frame, found: Detections) -> Prelabels:
-    return Prelabels(frame.name, _path_from(root, frame), frame.size, found.names.tolist(), found.boxes)
+def _prelabels(root: Path, frame: Frame, found: Instances) -> Prelabels:
+    return Prelabels(frame.name, _path_from(root, frame), frame.size, list(found.names), found.boxes)

@@ -12,9 +12,10 @@ from tqdm import tqdm
 
 from ...data.dataset import Dataset
 from ...data.frames import Frame
+from ...data.instances import box_areas, box_iou
 from ...data.processes import read_ahead
 from ...data.rendering.stage import read_elevations
-from ...data.sample import Sample, box_areas, box_iou
+from ...data.sample import Sample
 from ...translation.backbones.dinov2 import Dinov2, fastest_dtype
 from .camera import TILTS
 from .features import CELL, Example, batches, cell_centres, example_of, patch_features
@@ -32,7 +33,7 @@ _SCORED_SHARE = 0.2  # of a box's cells
 
 class Teacher:
     def __init__(self, weights: Path, classes: Sequence[str], seed: int) -> None:
-        self._backbone, self._classes, self._seed = Dinov2(weights, fastest_dtype()), np.array(classes), seed
+        self._backbone, self._classes, self._seed = Dinov2(weights, fastest_dtype()), classes, seed
         self._photos: dict[tuple[str, float], np.ndarray] = {}
         self.zoom = 1.0  # at which it sees the photos
         self.params: Any = init_head(len(classes), self._backbone.width, seed)
@@ -51,7 +52,7 @@ class Teacher:
         def example(frame: Frame) -> Example:
             sample = frame.load()
             features = patch_features(self._backbone, sample.image)
-            classes = np.array(sample.names, str)[:, None] == self._classes
+            classes = Proposals.of(sample, self._classes).classes
             tilt = np.array([np.interp(elevations[frame.name], TILTS, row) for row in np.eye(len(TILTS))])
             return example_of(features, sample.boxes, classes, sample.ignored, sample.mask, tilt)
 

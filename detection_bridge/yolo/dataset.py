@@ -15,7 +15,8 @@ from ...data.dataset import Dataset, write_classes, write_sample
 from ...data.errors import InputError
 from ...data.folders import file_digest, key_of
 from ...data.frames import Frame
-from ...data.sample import Sample, box_sides
+from ...data.instances import box_sides
+from ...data.sample import Sample
 
 IGNORED_FILE = "ignored.npz"  # by tile, its ignore regions as rows like those of a label file
 _VAL_EVERY = 25

@@ -17,7 +17,7 @@ from ultralytics.utils.loss import v8SegmentationLoss
 from ultralytics.utils.ops import xywh2xyxy
 
 from ...data.formats.images import read_mask
-from ...data.sample import box_iou, boxes_of
+from ...data.instances import box_iou, boxes_of
 from .ignore_regions import IgnoringLoss
 from .outlines import polygon_of
 

@@ -23,9 +23,9 @@ import numpy as np
 
 from ...data.errors import InputError
 from ...data.folders import PathLike
+from ...data.instances import Instances
 from ...translation.errors import TrainingError
 from ..confidence import CONFIDENCE
-from ..evaluation import Detections
 from .outlines import Outline
 from .viewing import ImageLike, Scale, as_rgb
 
@@ -102,7 +102,7 @@ class Detector:
         self.scale = Scale(stamp.get("zoom"), stamp.get("frame_size"), stamp.get("frame_side", imgsz))
         self.scale_doubt: str | None = None  # logged for the first frame whose scale is unknown
 
-    def __call__(self, image: ImageLike, confidence: float | None = None, zoom: float | None = None) -> Detections:
+    def __call__(self, image: ImageLike, confidence: float | None = None, zoom: float | None = None) -> Instances:
         """Finds parts in an image file, or in an RGB or grey array: uint8, uint16, or floats from 0 to 1.
 
         `confidence` and `zoom` override what the detector stores.
@@ -121,15 +121,15 @@ class Detector:
             confidence=self.confidence if confidence is None else confidence,
             zoom=zoom or self.scale.zoom_for(size),
         )
-        return Detections(boxes, np.array(self.classes)[numbers], scores)
+        return Instances(boxes=boxes, names=tuple(self.classes[number] for number in numbers), scores=scores)
 
-    def outlines(self, found: Detections) -> list[Outline]:
+    def outlines(self, found: Instances) -> list[Outline]:
         """For the detections of the latest call, or those of them that are above a confidence."""
         if not self.has_masks:
             raise InputError("This detector gives boxes alone. Train one that outlines parts with --config=picking.")
         return self._worker.call("outlines", count=len(found.boxes))
 
-    def new_tracker(self, confidence: float) -> Callable[[Detections, np.ndarray], tuple[np.ndarray, set[int]]]:
+    def new_tracker(self, confidence: float) -> Callable[[Instances, np.ndarray], tuple[np.ndarray, set[int]]]:
         """`tracking.Tracker.update` in the child. It replaces any earlier tracker."""
         self._worker.call("start_tracking", confidence=confidence)
         return lambda found, shift: self._worker.call("track", boxes=found.boxes, scores=found.scores, shift=shift)

@@ -24,11 +24,12 @@ from ...data.folders import (
     write_json,
     write_whole,
 )
+from ...data.instances import Instances
 from ...data.leaks import shared_photos
 from ...data.names import distinct_classes
 from ...translation.signals import stop_requests
 from ..confidence import FAINTEST
-from ..evaluation import Detections, evaluate
+from ..evaluation import evaluate
 from .architectures import RESNET, RESNET_WEIGHTS
 from .dataset import masks_key, write_tiled_dataset, zoom_to_fit
 from .pretrained import PUBLISHED, starting_weights, weights_key
@@ -203,6 +204,6 @@ def read_test_set(
     return test.with_white(max(source.white for source in seen))
 
 
-def find_all(model: PathLike, test: Dataset) -> list[Detections]:
+def find_all(model: PathLike, test: Dataset) -> list[Instances]:
     with open_detector(model) as detector:
         return [detector(frame.load().image, FAINTEST) for frame in test.frames]

@@ -11,7 +11,8 @@ from ...data.dataset import Dataset
 from ...data.errors import InputError
 from ...data.frames import Frame
 from ...data.hub import NoWeights
-from ...detection_bridge.evaluation import Detections, evaluate, interval, resampled_map50
+from ...data.instances import Instances
+from ...detection_bridge.evaluation import evaluate, interval, resampled_map50
 from ...detection_bridge.self_training.agreement import agreement
 from ...detection_bridge.self_training.suggestions import suggest
 from ...detection_bridge.yolo.process import open_detector
@@ -86,7 +87,7 @@ def _accuracy(stages: Stages, detectors: Mapping[str, Path], assessment: Assessm
     return {"arms": arms, "gains": {arm: _gain(assessment, found[arm], arms[arm]["map50"]) for arm in others}}
 
 
-def _gain(assessment: Assessment, other: Sequence[Detections], map50: float) -> dict[str, Any]:
+def _gain(assessment: Assessment, other: Sequence[Instances], map50: float) -> dict[str, Any]:
     _, found, frames = assessment
     return {
         "map50": assessment.results["map50"] - map50,
@@ -104,7 +105,7 @@ def previous_of(stages: Stages, model: Path, assessment: Assessment | None) -> d
     return {"file": model.name, "gain": gain} if model.exists() else None
 
 
-def _on_the_photos(stages: Stages, model: Path) -> dict[str, Detections]:
+def _on_the_photos(stages: Stages, model: Path) -> dict[str, Instances]:
     frames: Sequence[Frame] = stages.inputs.photos.unlabelled().spread(stages.config.pseudo_labels.photos)
     if not frames:
         return {}
@@ -112,7 +113,7 @@ def _on_the_photos(stages: Stages, model: Path) -> dict[str, Detections]:
         return {frame.name: detector(frame.load().image, _FAINTEST, detector.zoom) for frame in frames}
 
 
-def _teacher(stages: Stages, taught: Taught, found: Mapping[str, Detections]) -> dict[str, Any]:
+def _teacher(stages: Stages, taught: Taught, found: Mapping[str, Instances]) -> dict[str, Any]:
     """Its agreement with the detector and, beside the detector's, its own score on the test photos."""
     classes, proposals = list(stages.inputs.diameters), taught.labelling.proposals
     both = [name for name in found if name in proposals]
@@ -141,7 +142,7 @@ def _image_scores(stages: Stages, renders: Dataset, translated: Dataset) -> dict
         return {}
 
 
-def _suggestions(stages: Stages, found: Mapping[str, Detections], out: Path) -> list[str]:
+def _suggestions(stages: Stages, found: Mapping[str, Instances], out: Path) -> list[str]:
     try:
         return suggest(found, stages.inputs.photos, out)
     except InputError as error:  # somebody has corrected the earlier ones where they lay

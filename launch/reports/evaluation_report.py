@@ -9,7 +9,7 @@ import numpy as np
 from ...data.drawing import draw_box
 from ...data.formats.images import encode
 from ...data.frames import Frame
-from ...detection_bridge.evaluation import Detections
+from ...data.instances import Instances
 from ...detection_bridge.mistakes import Comparison, compare
 from .pages import chart_uri, data_uri, new_chart, write_page
 
@@ -27,7 +27,7 @@ _COLOURS = {
 
 class Assessment(NamedTuple):
     results: dict[str, Any]  # `evaluate`'s JSON
-    found: Sequence[Detections]
+    found: Sequence[Instances]
     frames: Sequence[Frame]
 
 

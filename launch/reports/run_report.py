@@ -80,7 +80,7 @@ def _detections(model: Path, photos: Dataset) -> list[tuple[str, Sample]]:
         for frame in photos.spread(_PHOTOS):
             image = frame.load().image
             found = detector(image, CONFIDENCE, detector.zoom)
-            detected.append((frame.name, Sample(image, found.boxes, tuple(found.names))))
+            detected.append((frame.name, Sample(image, boxes=found.boxes, names=found.names)))
     return detected
 
 

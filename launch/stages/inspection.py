@@ -14,12 +14,12 @@ from ...data.errors import InputError
 from ...data.folders import PathLike, check_outside, list_files
 from ...data.formats.cad import CAD_SUFFIXES, Part, read_cad
 from ...data.formats.images import IMAGE_SUFFIXES, write_image
+from ...data.instances import box_sides
 from ...data.rendering.bodies import body_of
 from ...data.rendering.camera import random_camera
 from ...data.rendering.layout import Placed
 from ...data.rendering.renderer import plain_sample
 from ...data.rendering.tracing import Scene
-from ...data.sample import box_sides
 
 _PHOTOS_SHOWN, _PART_PX = 20, 240
 

@@ -13,10 +13,11 @@ from ...data.dataset import Dataset, as_dataset
 from ...data.errors import InputError
 from ...data.folders import PathLike
 from ...data.frames import Frame
+from ...data.instances import box_sides
 from ...data.paired.corrections import Corrections, read_lens
 from ...data.paired.pairs import Pair, pair_up
 from ...data.processes import read_ahead
-from ...data.sample import Sample, box_sides
+from ...data.sample import Sample
 from ...translation import metrics as formulas
 from ..runtime import configure_jax
 from .inception_features import BACKBONE, features_of
@@ -78,8 +79,8 @@ def check_sizes(frames: Iterable[Frame], metrics: Sequence[str]) -> None:
 def with_objects(pair: Pair) -> Sample:
     """The reference, with the boxes of the objects that are more than half visible: its own, or else its partner's."""
     labelled = pair[1] if pair[1].labelled else pair[0]
-    shown = [index for index in range(len(labelled.names)) if index not in labelled.mostly_hidden]
-    return Sample(pair[1].load().image, labelled.boxes[shown], tuple(labelled.names[index] for index in shown))
+    shown = labelled.select(~np.isin(np.arange(len(labelled.names)), list(labelled.mostly_hidden)))
+    return Sample(pair[1].load().image, boxes=shown.boxes, names=shown.names)
 
 
 def compare(pairs: Iterable[tuple[np.ndarray, Sample]], metrics: Sequence[str]) -> dict[str, dict[str, float]]:

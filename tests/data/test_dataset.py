@@ -148,7 +148,9 @@ def test_a_video_is_a_source_of_photos(tmp_path):
 def test_what_is_written_reads_back(tmp_path_factory, name, seed):
     root, rng = tmp_path_factory.mktemp("written"), np.random.default_rng(seed)
     sample = Sample(
-        rng.integers(0, 256, (30, 50, 3), np.uint8), rng.uniform([0, 0, 26, 16], [25, 15, 50, 30])[None], (name,)
+        rng.integers(0, 256, (30, 50, 3), np.uint8),
+        boxes=rng.uniform([0, 0, 26, 16], [25, 15, 50, 30])[None],
+        names=(name,),
     )
     write_sample(root, "a b", sample, ["other class", name])
     write_classes(root, ["other class", name])

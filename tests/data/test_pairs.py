@@ -6,11 +6,11 @@ import pytest
 from cad2real.data import InputError, Sample, read_dataset, render
 from cad2real.data.builders import PairedDomain, open_records, prepare
 from cad2real.data.dataset import write_sample
+from cad2real.data.instances import box_iou
 from cad2real.data.paired.compositing import composite
 from cad2real.data.paired.pairs import pair_up
 from cad2real.data.paired.regions import choose_regions
 from cad2real.data.pipeline import Augmentation, Pipeline
-from cad2real.data.sample import box_iou
 
 
 def folder(root, names, size=8):
@@ -80,7 +80,9 @@ def test_composites_keep_the_parts_and_take_the_rest_from_a_photo_without_its_ow
         mask = np.zeros((64, 64), np.uint8)
         mask[20:40, left : left + 20] = 1
         image = np.uint8([[floor] * 3, [colour] * 3])[mask]
-        write_sample(root, "a", Sample(image, np.array([[left, 20, left + 20, 40.0]]), ("0",), mask), ["0"])
+        write_sample(
+            root, "a", Sample(image, boxes=np.array([[left, 20, left + 20, 40.0]]), names=("0",), mask=mask), ["0"]
+        )
         return read_dataset(root)
 
     pairs = pair_up(square(tmp_path / "render", 4, 0, 0), square(tmp_path / "photo", 4, 255, 90)).pairs

@@ -60,7 +60,10 @@ def test_crops_find_a_20_px_part_in_a_1080p_frame(tmp_path, labelled):
     frame = np.random.default_rng(0).integers(95, 105, (1080, 1920, 3), np.uint8)
     frame[700:720, 300:320] = 255
     write_sample(
-        tmp_path / "in", "a", Sample(frame, np.array([[300.0, 700, 320, 720]]), ("0",)), ["0"] if labelled else None
+        tmp_path / "in",
+        "a",
+        Sample(frame, boxes=np.array([[300.0, 700, 320, 720]]), names=("0",)),
+        ["0"] if labelled else None,
     )
     records = records_of(RealDomain, tmp_path / "in", 64, tmp_path / "tfds")
     crops = take(Pipeline({"real": records}, 64, 10, seed=0), 0, 10).reshape(100, -1)

@@ -171,7 +171,7 @@ def test_backdrops_keep_the_floor_and_lose_the_parts(tmp_path, labelled):
     for spot in spots.tolist():
         cv2.circle(photo, spot, 30, (255, 0, 255), -1)
     boxes = np.hstack([spots - 30.0, spots + 30])
-    write_sample(tmp_path, "a", Sample(photo, boxes, ("part",) * 3), ["part"] if labelled else None)
+    write_sample(tmp_path, "a", Sample(photo, boxes=boxes, names=("part",) * 3), ["part"] if labelled else None)
     write_classes(tmp_path, ["part"])
     (backdrop,) = clear_photos(read_dataset(tmp_path), part_px=60)
     assert abs(backdrop.astype(int) - (20, 140, 60)).max() <= 2

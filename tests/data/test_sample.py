@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 from cad2real.data import Sample
 from hypothesis import given
@@ -11,7 +13,9 @@ def scene(seed, width=90, height=60):
         left, top = 30 * k + rng.integers(10), rng.integers(height - 20)
         boxes.append([left, top, left + rng.integers(8, 20), top + rng.integers(8, 20)])
         mask[top : boxes[-1][3], left : boxes[-1][2]] = k + 1
-    return Sample(np.repeat(50 * mask[..., None], 3, axis=2), np.array(boxes, float), ("1", "2", "3"), mask)
+    return Sample(
+        np.repeat(50 * mask[..., None], 3, axis=2), boxes=np.array(boxes, float), names=("1", "2", "3"), mask=mask
+    )
 
 
 def assert_labels_fit_pixels(sample, tolerance=0):
@@ -54,3 +58,11 @@ def test_ignore_regions_move_as_boxes_do(seed, left, zoom):
     moved = Sample(sample.image, ignored=sample.boxes), sample
     regions, labels = (s.zoomed(zoom).mirrored().crop(left // 8, 0, 400, 400) for s in moved)
     np.testing.assert_array_equal(regions.ignored, labels.boxes)
+
+
+@given(st.integers(0, 99), st.lists(st.integers(0, 2), unique=True))
+def test_selected_parts_keep_their_boxes_names_scores_and_masks(seed, indices):
+    selected = replace(scene(seed), scores=np.array([0.1, 0.2, 0.3])).select(np.array(indices, int))
+    assert_labels_fit_pixels(selected)
+    _, names, scores = selected
+    assert names.tolist() == [str(index + 1) for index in indices] == [str(round(10 * score)) for score in scores]

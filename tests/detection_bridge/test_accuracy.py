@@ -1,9 +1,9 @@
-from types import SimpleNamespace
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from cad2real.data.instances import Instances
 from cad2real.detection_bridge import evaluate
-from cad2real.detection_bridge.evaluation import Detections
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,11 +11,15 @@ A, B, FAR = [0, 0, 10, 10], [20, 0, 30, 10], [50, 50, 60, 60]
 
 
 def frame(*boxes, name="nut"):
-    return SimpleNamespace(boxes=np.reshape(boxes, (-1, 4)), names=(name,) * len(boxes), ignored=np.zeros((0, 4)))
+    return Instances(boxes=np.reshape(boxes, (-1, 4)), names=(name,) * len(boxes))
 
 
 def found(*boxes, name="nut"):
-    return Detections(np.reshape(boxes, (-1, 4)), np.array([name] * len(boxes), str), np.linspace(0.9, 0.5, len(boxes)))
+    return Instances(
+        boxes=np.reshape(boxes, (-1, 4)),
+        names=(name,) * len(boxes),
+        scores=np.linspace(0.9, 0.5, len(boxes)),
+    )
 
 
 def test_a_worked_example():
@@ -43,6 +47,6 @@ def test_labels_score_one_and_alarms_on_an_empty_photo_cost(seed):
 
 
 def test_false_alarms_are_the_confident_boxes_on_photos_of_no_parts():
-    faint = found(A)._replace(scores=np.array([0.1]))
+    faint = replace(found(A), scores=np.array([0.1]))
     assert evaluate([found(A, FAR), found(A, B, FAR), faint], [frame(A), frame(), frame()])["false_alarms"] == 1.5
     assert "false_alarms" not in evaluate([found(A, FAR)], [frame(A)])

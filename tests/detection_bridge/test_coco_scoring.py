@@ -1,10 +1,9 @@
 """Our mAP against pycocotools', on random scenes with doubles, wrong classes, empty photos and crowds."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
-from cad2real.detection_bridge.evaluation import Detections, evaluate, resampled_map50
+from cad2real.data.instances import Instances
+from cad2real.detection_bridge.evaluation import evaluate, resampled_map50
 
 CLASSES = ["bolt", "nut", "pin"]
 
@@ -22,8 +21,8 @@ def scene(rng, crowds):
     our_names = np.append(names[seen], rng.choice(CLASSES, 8))
     our_names = np.where(rng.random(len(ours)) < 0.1, "nut", our_names)
     scores = rng.random(len(ours))
-    frame = SimpleNamespace(boxes=boxes, names=tuple(names), ignored=random_boxes(rng, crowds, 120))
-    return Detections(ours, our_names, scores).select(np.argsort(-scores)), frame
+    frame = Instances(boxes=boxes, names=tuple(names), ignored=random_boxes(rng, crowds, 120))
+    return Instances(boxes=ours, names=tuple(our_names), scores=scores).select(np.argsort(-scores)), frame
 
 
 def by_pycocotools(found, frames):
@@ -65,10 +64,10 @@ def test_map_equals_pycocotools(seed, crowds):
 
 def test_a_box_in_an_ignore_region_is_no_false_alarm_in_any_figure():
     part, region = np.array([[0, 0, 10, 10.0]]), np.array([[0, 0, 100, 100.0]])
-    found = Detections(np.vstack([part + 50, part]), np.array(["nut"] * 2), np.array([0.9, 0.8]))
+    found = Instances(boxes=np.vstack([part + 50, part]), names=("nut",) * 2, scores=np.array([0.9, 0.8]))
     frames = [
-        SimpleNamespace(boxes=part, names=("nut",), ignored=region),
-        SimpleNamespace(boxes=part[:0], names=(), ignored=region),
+        Instances(boxes=part, names=("nut",), ignored=region),
+        Instances(boxes=part[:0], names=(), ignored=region),
     ]
     scores = evaluate([found] * 2, frames)
     assert [scores[key] for key in ("map50_95", "precision", "recall", "false_alarms")] == [1, 1, 1, 0]

@@ -55,7 +55,7 @@ def test_the_detector_learns_to_find_and_name_parts(tmp_path):
             image, corner, kind = np.zeros((64, 64, 3), np.uint8), rng.integers(0, 36, 2), number % 2
             left, top, right, bottom = box = np.append(corner, corner + rng.integers(20, 28, 2))
             image[top:bottom, left:right, kind] = 255
-            write_sample(tmp_path / split, str(number), Sample(image, box[None] * 1.0, ("ab"[kind],)), "ab")
+            write_sample(tmp_path / split, str(number), Sample(image, boxes=box[None] * 1.0, names=("ab"[kind],)), "ab")
         write_classes(tmp_path / split, "ab")
     small = {"detector.weights": "none", "detector.updates": 100, "detector.train.imgsz": 64}
     options = detector_options(load_config("default", small | {"detector.train.warmup_epochs": 0.2}))

@@ -112,7 +112,7 @@ def test_one_corrupted_part_is_caught_under_honest_changes(samples, corrupt):
 def test_boxes_alone_are_enough_and_the_reason_names_the_part():
     image = np.full((120, 160, 3), 200, np.uint8)
     cv2.circle(image, (50, 60), 15, (60, 60, 60), -1)
-    sample = Sample(image, np.array([[35.0, 45, 66, 76]]), ("cap",))
+    sample = Sample(image, boxes=np.array([[35.0, 45, 66, 76]]), names=("cap",))
     assert reason_to_reject(sample, image // 2 + 40) is None
     assert reason_to_reject(sample, np.roll(image, 8, axis=1)) == "the cap at [35, 45, 66, 76] has moved"
     assert reason_to_reject(sample, np.where(image < 100, (110, 140, 160), (0, 145, 190)).astype(np.uint8)) is None

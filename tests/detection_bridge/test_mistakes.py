@@ -2,14 +2,13 @@
 
 import json
 import re
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from cad2real.data.dataset import write_classes, write_sample
 from cad2real.data.drawing import draw_boxes
+from cad2real.data.instances import Instances
 from cad2real.data.sample import Sample
-from cad2real.detection_bridge.evaluation import Detections
 from cad2real.detection_bridge.mistakes import analyse
 from cad2real.launch import evaluate
 from cad2real.launch.cli import main
@@ -28,7 +27,7 @@ def labelled(scene, tmp_path):
     }
     for name, (drawn, labels) in photos.items():
         boxes = np.array([[x, y, x + 24, y + 24] for _, x, y in labels]).reshape(-1, 4)
-        sample = Sample(scene(*drawn), boxes, tuple(colour for colour, *_ in labels))
+        sample = Sample(scene(*drawn), boxes=boxes, names=tuple(colour for colour, *_ in labels))
         write_sample(tmp_path / "test", name, sample, ["green", "red"])
     write_classes(tmp_path / "test", ["Green", "red"])
     return tmp_path / "test"
@@ -81,8 +80,10 @@ def test_a_mistake_exits_with_2_and_writes_nothing(squares, labelled, tmp_path, 
 def test_misses_rise_and_false_alarms_fall_with_the_confidence():
     """A hit at 0.65, a false alarm at 0.25, and a box at 0.95 in an ignore region."""
     part = np.array([[0, 0, 10, 10.0]])
-    frame = SimpleNamespace(boxes=part, names=("nut",), ignored=part + 50)
-    found = Detections(np.vstack([part + 50, part, part + 20]), np.array(["nut"] * 3), np.array([0.95, 0.65, 0.25]))
+    frame = Instances(boxes=part, names=("nut",), ignored=part + 50)
+    found = Instances(
+        boxes=np.vstack([part + 50, part, part + 20]), names=("nut",) * 3, scores=np.array([0.95, 0.65, 0.25])
+    )
     rows = analyse([found], [frame], ["nut"], 0.4)["thresholds"]
     assert [row["misses_per_frame"] for row in rows] == [0] * 6 + [1] * 3
     assert [row["false_alarms_per_frame"] for row in rows] == [1] * 2 + [0] * 7
@@ -92,6 +93,6 @@ def test_misses_rise_and_false_alarms_fall_with_the_confidence():
 def test_boxes_of_one_colour_are_told_apart_by_their_names(scene, top):
     """The eighth class has the first one's colour."""
     classes, box = [f"größe {number}" for number in range(8)], np.array([[140, top, 160, top + 24]])
-    first, eighth = (Sample(scene(), box, (name,)) for name in (classes[0], classes[7]))
+    first, eighth = (Sample(scene(), boxes=box, names=(name,)) for name in (classes[0], classes[7]))
     assert np.array_equal(draw_boxes(first, classes, named=False), draw_boxes(eighth, classes, named=False))
     assert not np.array_equal(draw_boxes(first, classes), draw_boxes(eighth, classes))

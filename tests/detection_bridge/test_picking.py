@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from cad2real.data import InputError, read_dataset
 from cad2real.data.dataset import write_classes, write_sample
-from cad2real.data.sample import Sample, boxes_of
+from cad2real.data.instances import boxes_of
+from cad2real.data.sample import Sample
 from cad2real.detection_bridge import detect, export, open_detector, watch
 from cad2real.detection_bridge.yolo.dataset import masks_key
 from cad2real.detection_bridge.yolo.outlines import outline_of, polygon_of
@@ -75,7 +76,12 @@ def trained(tmp_path_factory):
             shape, centre, degrees = (bar, ring)[number % 2], rng.uniform(28, 68, 2), rng.uniform(0, 180)
             mask = shape(centre, degrees)
             image, kept = np.dstack([40 + 200 * mask] * 3), mask if split == "masks-too" else None
-            write_sample(root / split, str(number), Sample(image, boxes_of(mask, 1), (shape.__name__,), kept), CLASSES)
+            write_sample(
+                root / split,
+                str(number),
+                Sample(image, boxes=boxes_of(mask, 1), names=(shape.__name__,), mask=kept),
+                CLASSES,
+            )
             truths += [(mask, degrees if shape is bar else None)] * (split == "new")
         write_classes(root / split, CLASSES)
     small = {"detector.weights": "none", "detector.updates": 200, "detector.train.imgsz": SIDE}
@@ -98,7 +104,10 @@ def test_a_trained_detector_and_its_export_outline_new_parts(trained):
 def test_a_mask_that_does_not_number_the_boxes_is_refused_and_a_mended_one_changes_the_key(tmp_path):
     def key(mask):
         write_sample(
-            tmp_path, "a", Sample(np.dstack([mask] * 3), np.array([[1.0, 1, 50, 50]]), ("ring",), mask), CLASSES
+            tmp_path,
+            "a",
+            Sample(np.dstack([mask] * 3), boxes=np.array([[1.0, 1, 50, 50]]), names=("ring",), mask=mask),
+            CLASSES,
         )
         return masks_key([read_dataset(tmp_path)])
 

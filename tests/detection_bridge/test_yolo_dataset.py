@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 
 def test_a_small_part_in_a_large_frame_keeps_its_size(tmp_path):
-    frame = Sample(np.zeros((1080, 1920, 3), np.uint8), np.array([[900.0, 500, 920, 520]]), ("pin",))
+    frame = Sample(np.zeros((1080, 1920, 3), np.uint8), boxes=np.array([[900.0, 500, 920, 520]]), names=("pin",))
     write_sample(tmp_path / "in", "a", frame, ["pin"])
     write_classes(tmp_path / "in", ["pin"])
     write_tiled_dataset(tmp_path / "out", [read_dataset(tmp_path / "in")], ["cap", "pin"], 256)
@@ -29,7 +29,7 @@ def test_class_names_stay_text(tmp_path_factory, names):
 
 
 def test_a_part_larger_than_a_tile_is_shrunk_until_it_fits(tmp_path):
-    frame = Sample(np.zeros((1080, 1920, 3), np.uint8), np.array([[500.0, 100, 1300, 900]]), ("0",))
+    frame = Sample(np.zeros((1080, 1920, 3), np.uint8), boxes=np.array([[500.0, 100, 1300, 900]]), names=("0",))
     write_sample(tmp_path / "in", "a", frame, ["0"])
     sources = [read_dataset(tmp_path / "in")]
     write_tiled_dataset(tmp_path / "out", sources, ["0"], 256, zoom_to_fit(sources, 256))

@@ -62,7 +62,10 @@ def test_an_old_dataset_takes_new_colours_and_the_light_of_a_chosen_photo(tiny, 
         box = np.array([[4 * number, 20, 4 * number + 20, 40.0]])
         inside = Sample(np.zeros((64, 64, 3))).region(box)[..., None]
         write_sample(
-            tmp_path / "old", str(number), Sample(np.uint8(np.where(inside, (0, 0, 0), 200)), box, ("0",)), ["0"]
+            tmp_path / "old",
+            str(number),
+            Sample(np.uint8(np.where(inside, (0, 0, 0), 200)), boxes=box, names=("0",)),
+            ["0"],
         )
         new = np.where(inside, (240, 240, 40), (40, 40, 220)) // (1 + 2 * (number % 2))
         write_sample(tmp_path / "new", str(number), Sample(np.uint8(new)), None)

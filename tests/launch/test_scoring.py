@@ -56,7 +56,7 @@ def test_undistortion_moves_pixels_and_boxes_together():
     image = np.zeros((100, 100, 3), np.uint8)
     image[15:25, 15:25] = 255
     sample, lens = (
-        Sample(image, np.array([[15.0, 15, 25, 25]]), ("a",)),
+        Sample(image, boxes=np.array([[15.0, 15, 25, 25]]), names=("a",)),
         Lens(np.array([[90.0, 0, 50], [0, 90, 50], [0, 0, 1]]), np.array([-0.4, 0, 0, 0])),
     )
     _, straight = Corrections(lens=lens)(image, replace(sample))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ...folders import write_json
-from ...sample import box_areas
+from ...instances import box_areas
 from . import label_studio, voc
 from .watermark import marked
 

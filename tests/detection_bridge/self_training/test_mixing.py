@@ -2,18 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 from cad2real.data import Sample, read_dataset
-from cad2real.data.sample import boxes_of
+from cad2real.data.instances import boxes_of
 from cad2real.detection_bridge.self_training.mixing import mixed, write_mixed
 
 BLACK = np.zeros((64, 64, 3), np.uint8)
-PHOTO = Sample(BLACK, np.array([[10, 20, 50, 40.0]]), ("real",))
+PHOTO = Sample(BLACK, boxes=np.array([[10, 20, 50, 40.0]]), names=("real",))
 
 
 def outcomes(columns, seeds=40):
     """Of a white, rendered bar over these columns, in the draws that paste it."""
     mask = np.zeros((64, 64), np.uint16)
     mask[:, columns] = 1
-    render = Sample(np.full_like(BLACK, 255), boxes_of(mask, 1), ("rendered",), mask)
+    render = Sample(np.full_like(BLACK, 255), boxes=boxes_of(mask, 1), names=("rendered",), mask=mask)
     samples = [mixed(np.random.default_rng(seed), PHOTO, render, BLACK) for seed in range(seeds)]
     assert all(("rendered" in sample.names) == (sample.image.max() > 0) for sample in samples)
     return [sample for sample in samples if "rendered" in sample.names]
@@ -29,7 +29,7 @@ def test_a_real_part_that_is_nearly_covered_becomes_an_ignore_region():
 
 
 def test_a_render_with_no_mask_adds_no_label():
-    render = Sample(BLACK, np.array([[0, 0, 9, 9.0]]), ("rendered",))
+    render = Sample(BLACK, boxes=np.array([[0, 0, 9, 9.0]]), names=("rendered",))
     assert not any("rendered" in mixed(np.random.default_rng(seed), PHOTO, render, BLACK).names for seed in range(20))
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from cad2real.data import read_dataset
-from cad2real.detection_bridge.evaluation import Detections
+from cad2real.data.instances import Instances
 from cad2real.detection_bridge.self_training.agreement import agreement
 from cad2real.detection_bridge.self_training.proposals import Proposals, fused, stored_proposals
 from cad2real.detection_bridge.self_training.pseudo_labels import (
@@ -108,6 +108,6 @@ def test_stored_proposals_come_back_whole_and_are_made_again_only_for_another_ke
 
 def test_agreement_is_low_for_a_class_that_the_teacher_names_otherwise():
     teachers = photo((0.9, 0), (0.9, 0))
-    rows = agreement([Detections(teachers.boxes, np.array(["a", "b"]), np.ones(2))], [teachers], "abc")
+    rows = agreement([Instances(boxes=teachers.boxes, names=("a", "b"), scores=np.ones(2))], [teachers], "abc")
     assert [row["agreement"] for row in rows.values()] == [0.5, 0, None]
     assert [row["confused_with"] for row in rows.values()] == [[], ["a"], []]

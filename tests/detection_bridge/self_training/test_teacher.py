@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cad2real.data import Sample, read_dataset
-from cad2real.data.sample import box_iou
+from cad2real.data.instances import box_iou
 from cad2real.detection_bridge.self_training.features import batches, example_of, patch_features
 from cad2real.detection_bridge.self_training.head import fit_head, init_head
 from cad2real.detection_bridge.self_training.photo_copies import write_backdrops, write_collages, write_scaled
@@ -62,7 +62,9 @@ def sparse(tmp_path):
     image = np.zeros((200, 300, 3), np.uint8)
     image[20:40, 30:50], image[150:170, 250:270, 0] = 255, 255
     for name in "ab":
-        write_sample(tmp_path / "in", name, Sample(image, np.array([[30, 20, 50, 40.0]]), ("part",)), ["part"])
+        write_sample(
+            tmp_path / "in", name, Sample(image, boxes=np.array([[30, 20, 50, 40.0]]), names=("part",)), ["part"]
+        )
     write_classes(tmp_path / "in", ["part"])
     photos = read_dataset(tmp_path / "in")
     return replace(photos, frames=tuple(replace(f, ignored=np.array([[250, 150, 270, 170.0]])) for f in photos.frames))
