@@ -45,6 +45,7 @@ def get_config() -> ConfigDict:
     config.detector = {
         "weights": "pretrained",  # or "none", or a file
         "fine_tuning": 0.25,  # the share of the rate that Muon gives the weights that it starts from
+        "softmax_weight": 1.0,  # of a cross-entropy over each part's classes, beside Ultralytics' loss
         "updates": 1300,  # of the last round; if 0, one of the next two gives the length
         "epochs": 0,
         "updates_per_class": 0,

@@ -10,6 +10,7 @@ from typing import Any
 _UNTIMED = {
     "weights": "pretrained",
     "fine_tuning": 0.25,
+    "softmax_weight": 0.0,
     "updates": 0,
     "epochs": 0,
     "updates_per_class": 0,

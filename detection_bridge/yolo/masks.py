@@ -18,7 +18,7 @@ from ultralytics.utils.ops import xywh2xyxy
 
 from ...data.formats.images import read_mask
 from ...data.instances import box_iou, boxes_of
-from .ignore_regions import IgnoringLoss
+from .loss import DetectorLoss
 from .outlines import polygon_of
 
 _NO_MASK = 0.5
@@ -56,11 +56,11 @@ def add_polygons(dataset: Any, root: Path) -> None:
                 label["cls"][row] += _NO_MASK
 
 
-class MaskLoss(IgnoringLoss):
+class MaskLoss(DetectorLoss):
     """Wraps the criterion of a detector with a mask head."""
 
-    def __init__(self, criterion: Any) -> None:
-        super().__init__(criterion)
+    def __init__(self, criterion: Any, softmax_weight: float = 0.0) -> None:
+        super().__init__(criterion, softmax_weight)
         criterion.single_mask_loss = _known_masks_loss
 
     def _labels(self, batch: dict[str, Any], kept: torch.Tensor) -> dict[str, Any]:

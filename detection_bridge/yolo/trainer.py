@@ -29,7 +29,7 @@ from ...data.processes import end_with_parent
 from ...translation.errors import TrainingError
 from .architectures import EXTENSIONS, RESNET, RESNET_LAYERS, RESNET_STEM, extended
 from .fine_tuning import check_same_architecture, load_resnet, slowed
-from .ignore_regions import IgnoringLoss, add_ignore_regions
+from .loss import DetectorLoss, add_ignore_regions
 from .masks import MaskLoss, add_polygons, with_mask_head
 from .muon import Muon
 from .process import UPDATES_PER_EPOCH
@@ -47,6 +47,7 @@ class _Options(NamedTuple):
     epoch_length: int
     backbone: str  # a safetensors file, or nothing
     fine_tuning: float
+    softmax_weight: float
     bfloat16: bool
 
     @classmethod
@@ -67,7 +68,7 @@ class _FixedEpochs(InfiniteDataLoader):
 
 
 class Trainer(DetectionTrainer):
-    wrap_loss = IgnoringLoss
+    wrap_loss = DetectorLoss
 
     def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Any:
         network = super().get_model(cfg, weights, verbose)
@@ -113,7 +114,8 @@ class Trainer(DetectionTrainer):
             end_with_parent()
         self.train_loader.generator.manual_seed(self.args.seed + 1000 * self.start_epoch + RANK + 1)
         network = unwrap_model(self.model)
-        network.criterion = self.wrap_loss(getattr(network, "criterion", None) or network.init_criterion())
+        criterion = getattr(network, "criterion", None) or network.init_criterion()
+        network.criterion = self.wrap_loss(criterion, _Options.read().softmax_weight)
         suit_a_cpu(self.model)
         if self.device.type == "cpu" and _Options.read().bfloat16:
             self.model.predict = _in_bfloat16(self.model.predict)
@@ -263,10 +265,10 @@ def _gpus(settings: dict[str, Any]) -> list[str]:
 
 
 def train(settings: dict[str, Any], updates: int, data: Path, folder: Path) -> None:
-    """Trains in `folder`, or goes on from the state there. `settings` adds `fine_tuning` and `outlines`."""
+    """Trains in `folder`, or goes on from the state there. `settings` adds three arguments of `detect`."""
     settings, start = dict(settings), settings["pretrained"]
     fine_tuning, resnet = settings.pop("fine_tuning"), settings["model"] == RESNET
-    trainer = MaskTrainer if settings.pop("outlines") else Trainer
+    trainer, softmax_weight = MaskTrainer if settings.pop("outlines") else Trainer, settings.pop("softmax_weight")
     backbone = start if start and resnet and not zipfile.is_zipfile(start) else ""
     if start and resnet and fine_tuning < 1:
         settings.setdefault("freeze", list(RESNET_STEM))
@@ -275,7 +277,7 @@ def train(settings: dict[str, Any], updates: int, data: Path, folder: Path) -> N
         batch = max(math.ceil(batch / len(gpus)), _MIN_BATCH_PER_GPU) * len(gpus)
     has_bfloat16 = torch.cuda.is_bf16_supported(False) if gpus else torch.cpu._is_avx512_bf16_supported()
     bfloat16 = has_bfloat16 and settings.get("amp") not in (False, "fp32")
-    _Options(math.ceil(updates / epochs), backbone, fine_tuning if start else 1, bfloat16).write()
+    _Options(math.ceil(updates / epochs), backbone, fine_tuning if start else 1, softmax_weight, bfloat16).write()
     overrides = settings | {
         "model": architecture(settings["model"]),
         "data": str(data),

@@ -48,6 +48,7 @@ def detect(
     updates_per_class: int = 0,
     weights: str = "pretrained",
     fine_tuning: float = 0.25,
+    softmax_weight: float = 0.0,
     outlines: bool = False,
     test: PathLike | None = None,
     images: PathLike | None = None,
@@ -63,6 +64,7 @@ def detect(
         updates: the length of training. If it is 0, `epochs` over the tiles or `updates_per_class` gives it.
         weights: what to start from: `pretrained`, `none` or a file.
         fine_tuning: the share of the learning rate that Muon gives the weights that it starts from.
+        softmax_weight: that of a cross-entropy over each part's classes, beside Ultralytics' loss for each class.
         outlines: whether the detector also gives masks. It learns them from the images that have some.
         images: the pictures of any folder that has labels alone.
         camera: frames like those that the detector will be shown; by default the last of `train`.
@@ -99,10 +101,12 @@ def detect(
                 "warmup_epochs": settings.get("warmup_epochs", 3) * updates / epochs / UPDATES_PER_EPOCH,
             }
         # Each set of inputs trains in a folder of its own, so that no training is ever thrown away.
-        slowed = [fine_tuning] if start != "none" and settings.get("optimizer") == "Muon" else []
-        training = workdir / f"training-{key_of(data_key, dict(settings), updates, start, viewing, *slowed)}"
+        in_effect: list[Any] = [fine_tuning] if start != "none" and settings.get("optimizer") == "Muon" else []
+        in_effect += [{"softmax": softmax_weight}] if softmax_weight else []
+        training = workdir / f"training-{key_of(data_key, dict(settings), updates, start, viewing, *in_effect)}"
         if not (training / model.name).exists():
-            _train(training.resolve(), settings, updates, weights, fine_tuning, outlines, viewing | frame_size)
+            ours = {"fine_tuning": fine_tuning, "softmax_weight": softmax_weight, "outlines": outlines}
+            _train(training.resolve(), settings, updates, weights, ours, viewing | frame_size)
         put_detector(training / model.name, model)
         results = {
             "chosen": "detector",
@@ -134,20 +138,19 @@ def _train(
     settings: Mapping[str, Any],
     updates: int,
     weights: str,
-    fine_tuning: float,
-    outlines: bool,
+    ours: Mapping[str, Any],
     viewing: Mapping[str, Any],
 ) -> None:
+    """`ours` are the settings that Ultralytics does not know."""
     folder.mkdir(exist_ok=True)
     with start_worker() as worker:
-        worker.call("check", settings=dict(settings), outlines=outlines)
+        worker.call("check", settings=dict(settings), outlines=ours["outlines"])
         start = starting_weights(weights, settings["model"])
         if (folder / "state.pt").exists():
             log.info("Resuming the detector's training.")
         else:
             write_json(folder / "start.json", _name_of(start, weights, settings["model"]))
-        arguments = {**settings, "pretrained": str(start.resolve()) if start else False}
-        arguments |= {"fine_tuning": fine_tuning, "outlines": outlines}
+        arguments = {**settings, **ours, "pretrained": str(start.resolve()) if start else False}
         data = folder.parent / "dataset/data.yaml"
         with stop_requests() as stop:
             worker.call(

@@ -53,17 +53,31 @@ def test_pretrained_weights_get_their_share_of_the_rate():
 
 
 def test_an_ignore_region_takes_the_gradient_off_its_anchors_alone(network):
-    from cad2real.detection_bridge.yolo.ignore_regions import IgnoringLoss
+    from cad2real.detection_bridge.yolo.loss import DetectorLoss
 
     model, images = network(), torch.rand(2, 3, 64, 96)
     model.args = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5)
     predictions = model(images)
     left_third_of_the_second = {"cls": torch.tensor([[-1.0]]), "bboxes": torch.tensor([[1 / 6, 0.5, 1 / 3, 1]])}
     batch = left_third_of_the_second | {"img": images, "batch_idx": torch.ones(1)}
-    loss, _ = IgnoringLoss(model.init_criterion())(predictions, batch)
+    loss, _ = DetectorLoss(model.init_criterion())(predictions, batch)
     (gradient,) = torch.autograd.grad(loss.sum(), predictions["scores"])
     trained = gradient[:, 0, :96].reshape(2, 8, 12) != 0
     assert (trained[0].all(), trained[1, :, 4:].all(), trained[1, :, :4].any()) == (True, True, False)
+
+
+def test_the_softmax_lowers_a_parts_wrong_classes_by_as_much_as_it_raises_the_right_one(network):
+    from cad2real.detection_bridge.yolo.loss import DetectorLoss
+
+    model, images = network(), torch.rand(2, 3, 64, 64)
+    model.args = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5)
+    batch = {"cls": torch.zeros(1, 1), "bboxes": torch.full((1, 4), 0.5), "img": images, "batch_idx": torch.zeros(1)}
+    predictions = model(images)
+    plain, with_softmax = (DetectorLoss(model.init_criterion(), weight)(predictions, batch)[0] for weight in (0, 1))
+    (added,) = torch.autograd.grad((with_softmax - plain).sum(), predictions["scores"])
+    assert added[0, 0].sum() < -1e-3
+    assert added[0, 1:].sum().item() == pytest.approx(-added[0, 0].sum().item(), rel=1e-3)
+    assert added[1].abs().max() < 1e-7  # the image with no part
 
 
 def test_a_detector_that_the_user_put_there_is_kept_and_our_own_earlier_one_is_not_copied(tmp_path):
@@ -93,14 +107,14 @@ def test_the_earlier_detector_is_the_one_that_was_replaced_whoever_made_it(tmp_p
 
 
 def test_the_loss_is_in_float32_whatever_the_network_computes_in(network):
-    from cad2real.detection_bridge.yolo.ignore_regions import IgnoringLoss
+    from cad2real.detection_bridge.yolo.loss import DetectorLoss
 
     model, images = network(), torch.rand(1, 3, 64, 64)
     model.args = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5)
     batch = {"cls": torch.zeros(1, 1), "bboxes": torch.full((1, 4), 0.5), "img": images, "batch_idx": torch.zeros(1)}
     with torch.autocast("cpu", torch.bfloat16):
         predictions = model(images)
-        mixed, _ = IgnoringLoss(model.init_criterion())(predictions, batch)
+        mixed, _ = DetectorLoss(model.init_criterion())(predictions, batch)
     exact, _ = model.init_criterion()(torch.utils._pytree.tree_map(torch.Tensor.float, predictions), batch)
     torch.testing.assert_close(mixed, exact)
 
@@ -119,6 +133,7 @@ def test_on_a_gpu_the_users_amp_stands_and_running_out_of_memory_is_an_error(net
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda _: True)
     monkeypatch.setattr(trainer.Trainer, "__init__", start)
     settings = {"model": "yolov8n.yaml", "batch": 4, "pretrained": False, "fine_tuning": 1, "outlines": False}
+    settings["softmax_weight"] = 0
     with pytest.raises(InputError, match="out of GPU memory"):
         trainer.train(settings | amp, 1, tmp_path / "data.yaml", tmp_path)
 

@@ -1,7 +1,10 @@
-"""Ignore regions in Ultralytics' training, which has none of its own.
+"""What is added to Ultralytics' loss: ignore regions, and a softmax over each part's classes.
 
-They pass through its augmentations as boxes of class −1. The loss takes them out again, and drops the classification
-loss of the background anchors inside them.
+Ignore regions pass through its augmentations as boxes of class −1. The loss takes them out again, and drops the
+classification loss of the background anchors inside them.
+
+Its sigmoids all start near zero, where a wrong class gets almost no gradient. The softmax sets the classes against each
+other from the first update, so a short training tells look-alike parts apart sooner.
 """
 
 from pathlib import Path
@@ -28,11 +31,11 @@ def add_ignore_regions(dataset: Any, root: Path) -> None:
             label["cls"] = np.vstack([label["cls"], np.full((len(rows), 1), _CLASS)], dtype=np.float32)
 
 
-class IgnoringLoss:
+class DetectorLoss:
     """Wraps a detector's criterion. It computes in float32, as boxes in bfloat16 would be pixels off."""
 
-    def __init__(self, criterion: Any) -> None:
-        self._criterion, self._ignored = criterion, torch.zeros(0)
+    def __init__(self, criterion: Any, softmax_weight: float = 0.0) -> None:
+        self._criterion, self._softmax_weight, self._ignored = criterion, softmax_weight, torch.zeros(0)
         self._branches = [getattr(criterion, name, criterion) for name in ("one2many", "one2one")]
         for branch in self._branches:
             branch.bce = self._cross_entropy
@@ -60,4 +63,4 @@ class IgnoringLoss:
     def _cross_entropy(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         counted = ~self._ignored | (targets.sum(dim=-1) > 0)
         losses = torch.nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
-        return losses * counted[..., None]
+        return losses * counted[..., None] - self._softmax_weight * targets * logits.log_softmax(dim=-1)
