@@ -90,7 +90,12 @@ def get_config() -> ConfigDict:
     config.pseudo_labels = {
         "student": 0.5,  # the threshold once the detector takes part, as a share of a class's reference score
         "least": 0.3,  # the objectness under which nothing is a pseudo-label
-        "expected": 0.5,  # the share of those two that is enough for a class of which most photos show one
+        "reference": 0.85,  # the quantile of a class's best objectness in each photo that is its reference score
+        "weakest": 0.75,  # the least that it can be, as a share of that of all classes together
+        "singly": 1 / 3,  # a class comes singly if under this share of the photos that show it have a second one
+        "outranked": 0.6,  # then a box with under this share of the best one's objectness is a look-alike,
+        "expected": 0.5,  # the thresholds fall as far as this share if most photos show the class,
+        "look_alikes": 0.9,  # and they stay above this quantile of its look-alikes
         "ignored": 2.0,  # for each pseudo-label, how many of the next best proposals are ignore regions
         "named": 0.7,  # a part whose class is less likely than this, and than is usual for the class, is ignored too
         "photos": 300,  # the most that the detector labels

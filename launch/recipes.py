@@ -129,6 +129,8 @@ def _check(config: ConfigDict) -> None:
     rules |= {
         name: ("from 0 to 0.9", 0 <= fields[name] <= 0.9) for name in fields if name.startswith(("shares.", "flat_"))
     }
+    shares = (f"pseudo_labels.{name}" for name in ("reference", "weakest", "singly", "expected", "look_alikes"))
+    rules |= {name: ("from 0 to 1", 0 <= fields[name] <= 1) for name in shares}
     length = max(config.detector[unit] for unit in ("updates", "epochs", "updates_per_class"))
     rules["detector.updates"] = ("above 0", length > 0 and config.detector.updates >= 0)
     rules |= {n: (f"one of {options}", fields[n] in options) for n, options in _CHOICES.items() if n in fields}

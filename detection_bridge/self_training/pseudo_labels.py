@@ -11,22 +11,25 @@ from ...data.frames import Frame
 from ...data.instances import box_areas, box_overlaps
 from .proposals import Proposals, joined
 
-_TOP_PHOTOS = 0.15  # the share of the photos whose best proposals set the reference scores
-_WEAKEST_CLASS = 0.75  # of the reference of all classes together
 _UNNAMED, _EVEN_ODDS = 0.25, 0.45
 _BIN = 0.025  # of a reference score
 _DEEP, _SLOPE = 0.55, 0.45  # a valley's height, of the peak above it; how far towards that peak the threshold lies
 _INSIDE = 0.8  # of a box's area
 _CLEAR, _RIVAL = 0.75, 0.85  # of a class's reference score; of its best proposal in the photo
-_SELDOM = 1 / 3  # of the photos that show a class clearly
-_OUTRANKED = 0.6  # of the class's best proposal in the photo
 
 
 class Thresholds(NamedTuple):
+    """All but the first are the config's `pseudo_labels`, which docs/config.md explains."""
+
     label: float  # of a class's reference score: a proposal above it is a pseudo-label, as is one above a `valley`
-    ignored: float  # for each pseudo-label, how many of the next best proposals are ignore regions
-    least: float  # the objectness under which nothing is a pseudo-label
-    expected: float = 1.0  # the share of both that is enough for a class that comes singly and is in most photos
+    least: float
+    ignored: float
+    reference: float
+    weakest: float
+    singly: float
+    outranked: float
+    expected: float
+    look_alikes: float
 
 
 class PseudoLabels(NamedTuple):
@@ -59,15 +62,15 @@ def naming_thresholds(classes: np.ndarray, named: float) -> np.ndarray:
     return np.clip(usual, _EVEN_ODDS, 1).clip(max=named)
 
 
-def reference_scores(proposals: Sequence[Proposals]) -> np.ndarray:
+def reference_scores(proposals: Sequence[Proposals], thresholds: Thresholds) -> np.ndarray:
     """For each class, the objectness that its clearest parts get.
 
     A class that the teacher is less sure of gets a lower one, or it would be learnt as background. It is never far
     under the others', or a class that no photo shows would be forced onto whatever is most like it.
     """
     best = _best_of_each_class(proposals)
-    of_all = np.quantile(best.max(axis=1), 1 - _TOP_PHOTOS)
-    return np.maximum(np.quantile(best, 1 - _TOP_PHOTOS, axis=0), _WEAKEST_CLASS * of_all)
+    of_all = np.quantile(best.max(axis=1), thresholds.reference)
+    return np.maximum(np.quantile(best, thresholds.reference, axis=0), thresholds.weakest * of_all)
 
 
 def valley(scores: np.ndarray) -> float:
@@ -80,15 +83,30 @@ def valley(scores: np.ndarray) -> float:
     return _BIN * (lowest + _SLOPE * counts[lowest:].argmax()) if ratios[lowest] < _DEEP else np.inf
 
 
-def comes_singly(proposals: Sequence[Proposals], references: np.ndarray) -> np.ndarray:
-    """For each class, whether a photo that shows it clearly seldom has a second proposal that is nearly as good.
+def rival_shares(proposals: Sequence[Proposals], references: np.ndarray) -> np.ndarray:
+    """For each class, how often a photo that shows it clearly has a second proposal that is nearly as good.
 
-    So it is with an assembly or a kit, and not with a heap.
+    That is seldom in an assembly or a kit, where the class comes singly, and usual in a heap.
     """
     best = _best_of_each_class(proposals)
     second = _best_of_each_class([photo.select(~_leading(photo)) for photo in proposals])
     clear = best > _CLEAR * references
-    return ((clear & (second > _RIVAL * best)).sum(axis=0) + 1) / (clear.sum(axis=0) + 2) < _SELDOM
+    return ((clear & (second > _RIVAL * best)).sum(axis=0) + 1) / (clear.sum(axis=0) + 2)
+
+
+def lowered(proposals: Sequence[Proposals], usual: np.ndarray, thresholds: Thresholds) -> np.ndarray:
+    """For each class, the least objectness of a pseudo-label if it comes singly.
+
+    The fewer photos seem to lack the class, the likelier a faint one is a hidden part, so it falls from the `usual`.
+    But they may truly lack it, so it stays above most of the look-alikes that the other photos show beside the part.
+    """
+    shown = _best_of_each_class(proposals) >= usual
+    look_alikes = _best_of_each_class([photo.select(_apart(photo)) for photo in proposals])
+    above = [
+        np.quantile(scores[where], thresholds.look_alikes) if where.any() else 1
+        for scores, where in zip(look_alikes.T, shown.T, strict=True)
+    ]
+    return np.clip(above, usual * (~shown).mean(axis=0).clip(thresholds.expected), usual)
 
 
 def filter_pseudo_labels(proposals: Sequence[Proposals], thresholds: Thresholds) -> list[PseudoLabels]:
@@ -96,17 +114,18 @@ def filter_pseudo_labels(proposals: Sequence[Proposals], thresholds: Thresholds)
     and among few parts in much clutter the clutter is background. A photo's best proposal of a class never is.
 
     Of a class that comes singly, only that best one can be a pseudo-label. Any far behind it is a look-alike.
-    The fewer photos seem to lack such a class, the likelier a faint one is a hidden part, so its threshold falls.
     """
     if not proposals:
         return []
     proposals = [photo.select(~_repeats(photo)) for photo in proposals]
-    references = reference_scores(proposals)
+    references = reference_scores(proposals, thresholds)
     share = min(thresholds.label, valley(np.concatenate([_relative(photo, references) for photo in proposals])))
-    single = comes_singly(proposals, references)
-    proposals = [photo.select(~_look_alikes(photo, single, share * references)) for photo in proposals]
+    single = rival_shares(proposals, references) < thresholds.singly
     lowest = np.maximum(share * references, thresholds.least)
-    lowest *= np.where(single, (_best_of_each_class(proposals) < lowest).mean(axis=0).clip(thresholds.expected), 1)
+    lowest = np.where(single, lowered(proposals, lowest, thresholds), lowest)
+    proposals = [
+        photo.select(~_look_alikes(photo, single, share * references, thresholds.outranked)) for photo in proposals
+    ]
     relative = [_relative(photo, references) for photo in proposals]
     chosen = [(_relative(p, lowest) >= 1) & (_leading(p) | ~single[p.classes.argmax(axis=1)]) for p in proposals]
     others = np.sort(np.concatenate(relative)[~np.concatenate(chosen)])[::-1]
@@ -131,11 +150,16 @@ def _relative(photo: Proposals, by_class: np.ndarray) -> np.ndarray:
     return photo.objectness / by_class[photo.classes.argmax(axis=1)].clip(1e-6)
 
 
-def _look_alikes(photo: Proposals, single: np.ndarray, least: np.ndarray) -> np.ndarray:
-    """Those far behind their class's best, if that reaches its `least`. One that touches it may be a piece of it."""
+def _look_alikes(photo: Proposals, single: np.ndarray, least: np.ndarray, outranked: float) -> np.ndarray:
+    """Those far behind their class's best, if that reaches its `least`."""
     names, best = photo.classes.argmax(axis=1), _best_of_each_class([photo])[0]
-    touching = (box_overlaps(photo.boxes, photo.boxes) > 0) & (names[:, None] == names) & _leading(photo)
-    return (single & (best >= least))[names] & (_relative(photo, best) < _OUTRANKED) & ~touching.any(axis=1)
+    return (single & (best >= least))[names] & (_relative(photo, best) < outranked) & _apart(photo)
+
+
+def _apart(photo: Proposals) -> np.ndarray:
+    """Those that do not touch the best of their class. One that does may be a piece of it."""
+    names = photo.classes.argmax(axis=1)
+    return ~((box_overlaps(photo.boxes, photo.boxes) > 0) & (names[:, None] == names) & _leading(photo)).any(axis=1)
 
 
 def _leading(photo: Proposals) -> np.ndarray:

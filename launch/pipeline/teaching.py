@@ -35,8 +35,10 @@ class Taught(NamedTuple):
     labelling: Labelling
 
 
-def thresholds(stages: Stages, label: float) -> Thresholds:
-    return Thresholds(label, stages.config.pseudo_labels.ignored, stages.config.pseudo_labels.least)
+def thresholds(stages: Stages, label: float, *, expected: float = 1.0) -> Thresholds:
+    """The teacher alone is not reliable enough for an `expected` under 1."""
+    settings = {name: stages.config.pseudo_labels[name] for name in Thresholds._fields[1:]}
+    return Thresholds(label, **settings | {"expected": expected})
 
 
 def teacher_weights(stages: Stages) -> Path | None:

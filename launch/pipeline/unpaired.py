@@ -197,7 +197,7 @@ def _labelled_again(
         key = folders.key_of(folders.file_digest(trained / "detector.pt"), photos.key, camera, bool(taught))
         proposals = stored_proposals(out, key, propose)
     settings = stages.config.pseudo_labels
-    rule = thresholds(stages, settings.student)._replace(expected=settings.expected)
+    rule = thresholds(stages, settings.student, expected=settings.expected)
     return labeller.label(proposals, rule, camera.elevation)
 
 

@@ -11,10 +11,12 @@ from cad2real.detection_bridge.self_training.pseudo_labels import (
     naming_thresholds,
     valley,
 )
+from cad2real.launch import load_config
 from hypothesis import given
 from hypothesis import strategies as st
 
-RULE = Thresholds(label=0.9, ignored=2, least=0.3)
+DEFAULTS = load_config().pseudo_labels
+RULE = Thresholds(0.9, *(DEFAULTS[name] for name in Thresholds._fields[1:]))._replace(expected=1)
 
 
 def photo(*scored):
@@ -46,6 +48,12 @@ def test_a_faint_box_is_labelled_if_most_photos_show_one_of_its_class_and_not_if
     for expected, classes in ((0.5, [0]), (1, [])):
         labels = filter_pseudo_labels(photos, RULE._replace(expected=expected))[0]
         assert labels.parts.classes.argmax(axis=1).tolist() == classes
+
+
+@pytest.mark.parametrize(("beside_the_part", "labelled"), [(0.2, 1), (0.52, 0)])
+def test_clutter_is_not_labelled_in_a_photo_that_lacks_the_part(beside_the_part, labelled):
+    photos = [*[photo((0.5, 0))] * 8, *[photo((0.9, 0), (beside_the_part, 0))] * 12]
+    assert len(filter_pseudo_labels(photos, RULE._replace(expected=0.5))[0].parts.boxes) == labelled
 
 
 def test_the_threshold_falls_to_the_gap_between_parts_and_clutter_if_there_is_one():
