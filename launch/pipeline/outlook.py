@@ -14,11 +14,14 @@ from ...data.formats.images import encode
 from ...data.frames import Frame
 from ...data.sample import Sample
 from ...detection_bridge.yolo.architectures import RESNET
+from ...translation.backbones.dinov2 import cpu_has_bfloat16
 from .arms import untrained_arms
 from .stages import Stages
 
 # Seconds of one core of a CPU with bfloat16, for the default's networks: a megapixel of each job, and a teacher's step.
 _RENDER_S, _FEATURES_S, _DETECTOR_S, _TRANSLATOR_S, _TEACHER_STEP_S = 1.6, 1.0, 1.0, 5.0, 0.07
+_WITHOUT_BFLOAT16 = 2.7  # times as long
+_MOST_CORES, _SCALING = 4, 0.8  # batches are too small to gain much from more; the power of the cores that is gained
 _SHOWN, _SIDE = 5, 320
 log = logging.getLogger(__name__)
 
@@ -38,11 +41,12 @@ def plan(stages: Stages, rounds: int, *, teaches: bool) -> str:
     text = f"Plan: {'; '.join(job for job, is_done in jobs.items() if is_done)}."
     if train.model != RESNET or config.method != "anchored" or not config.detector.updates:
         return text
-    seconds = _RENDER_S / joblib.cpu_count() * (taught * _SIDE**2 + rounds * renders * config.render.size**2) / 1e6
+    seconds = _RENDER_S * (taught * _SIDE**2 + rounds * renders * config.render.size**2) / 1e6
     seconds += _FEATURES_S * (taught * _SIDE**2 / 1e6 + teacher.megapixels * teaches) + _TEACHER_STEP_S * steps
     seconds += _DETECTOR_S * detectors * updates * train.batch * train.imgsz**2 / 1e6
     seconds += _TRANSLATOR_S * config.steps * config.batch_size * config.crop**2 / 1e6 * (config.model.width / 32) ** 2
-    return f"{text} From the start, that is about {5 * math.ceil(seconds / 300)} minutes on a recent CPU with no GPU."
+    seconds *= (1 if cpu_has_bfloat16() else _WITHOUT_BFLOAT16) / min(joblib.cpu_count(), _MOST_CORES) ** _SCALING
+    return f"{text} From the start, that is about {5 * math.ceil(seconds / 300)} minutes on this CPU, with no GPU."
 
 
 def write_preview(workdir: Path, renders: Dataset, photos: Dataset, *, same_scale: bool) -> None:

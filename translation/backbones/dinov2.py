@@ -51,11 +51,15 @@ def _normalised(x: jax.Array) -> jax.Array:
     return jax.nn.standardize(x, epsilon=_NORM_EPSILON)
 
 
+def cpu_has_bfloat16() -> bool:
+    return bool(np._core._multiarray_umath.__cpu_features__.get("AVX512BF16"))  # type: ignore[attr-defined]
+
+
 def fastest_dtype() -> Any:
     """bfloat16 moves the features by about 1%. A CPU without it would emulate it slowly."""
     if jax.default_backend() != "cpu":
         return choose_compute().dtype
-    return jnp.bfloat16 if np._core._multiarray_umath.__cpu_features__.get("AVX512BF16") else jnp.float32  # type: ignore[attr-defined]
+    return jnp.bfloat16 if cpu_has_bfloat16() else jnp.float32
 
 
 class Dinov2:
