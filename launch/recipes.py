@@ -18,14 +18,13 @@ from ..data.errors import InputError
 from ..detection_bridge.yolo.pretrained import PUBLISHED
 
 _SOURCES = ("renders", "translated", "composited", "photos", "labelled")
-_BASES = {"anchored": "default", "cycle": "rdb_cyclegan", "paired": "pix2pixhd"}  # each has all of its method's fields
 _POSITIVE = ["steps", "batch_size", "checkpoint_every", "log_every", "learning_rate", "rounds", "early_updates"]
 _POSITIVE += ["teacher.renders", "teacher.steps", "teacher.learning_rate", "teacher.megapixels", "camera.part_px"]
 _POSITIVE += ["pseudo_labels.student", "pseudo_labels.photos", "classes_per_count", "updating.updates", "updating.rate"]
 _POSITIVE += ["keep_checkpoints", "detector.train.batch", "model.width", "model.growth", "model.discriminator_width"]
 _POSITIVE += ["model.max_width", "model.encoder_width", "model.environment_features", "model.discriminators"]
 _CHOICES = {
-    "method": tuple(_BASES),
+    "method": tuple(configs.METHODS),
     "model.outer_size": (3, 5, 7),
     "compute": ("auto", "plain"),
     "model.gan_loss": ("log", "least_squares"),
@@ -88,7 +87,7 @@ def _recipe(recipe: str | Path | ConfigDict) -> ConfigDict:
 
 
 def _base(config: Mapping[str, Any] | ConfigDict) -> ConfigDict:
-    return _recipe(_BASES.get(config.get("method", ""), "default"))
+    return _recipe(configs.METHODS.get(config.get("method", ""), "default"))
 
 
 def _filled(given: dict[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
