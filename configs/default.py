@@ -24,6 +24,7 @@ def get_config() -> ConfigDict:
 
     config.classes_per_count = 12  # with more classes, `run` renders more in proportion, up to four times as many
     config.translated_images = 300  # of the last round's renders, that `run` translates; 0 is all
+    config.most_rejected = 0.25  # if the label gate rejects a larger share of those, the detector trains on none
 
     # The translator.
     config.method = "anchored"

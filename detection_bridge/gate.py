@@ -19,6 +19,7 @@ _KEPT_OF_PART, _KEPT_OF_HALF = 0.42, 0.3
 _SMALL_PX = 24
 _NEW_EDGE = 2.0  # grey levels a pixel, beyond what noise and the render's own edges explain
 _NEW_PIXELS = 12
+_RIM_PX = 5  # where a generator's padding leaves a faint line
 _AGREEMENT = 0.17  # between the directions of edges; unrelated pictures rarely reach it
 
 
@@ -145,11 +146,14 @@ def _new_thing(render: Sample, expected: _Edges, change: _Edges, found: _Edges) 
         _NEW_EDGE + 2.2 * noise + np.maximum(0.7 * _grown(expected.strength, 1), 0.4 * _grown(expected.strength, 5))
     )
     new = (change.strength > explained) & (found.strength > expected.strength + _NEW_EDGE) & (_grown(parts, 3) == 0)
+    new[:_RIM_PX] = new[-_RIM_PX:] = new[:, :_RIM_PX] = new[:, -_RIM_PX:] = False
     count, patches, stats, _ = cv2.connectedComponentsWithStats(_grown(new, 2).astype(np.uint8))
     sizes = np.bincount(patches[new], minlength=count)
-    # What is far longer than any part is scenery, such as the edge of a mat.
-    sizes[stats[:, 2:4].max(axis=1) > 1.5 * box_sides(render.boxes).max(initial=64)] = 0
-    if sizes.max() < _NEW_PIXELS:
+    # What is far longer than any part is scenery, such as the edge of a mat. What has too few pixels to run along
+    # even the shortest part is a glint.
+    lengths = box_sides(render.boxes).max(axis=1)
+    sizes[stats[:, 2:4].max(axis=1) > 1.5 * lengths.max(initial=64)] = 0
+    if sizes.max() < max(_NEW_PIXELS, min(lengths, default=0)):
         return None
     left, top, width, height = stats[sizes.argmax(), :4].tolist()
     return [left, top, left + width, top + height]

@@ -1,7 +1,7 @@
 """What each arm's detector trains on, in which shares, and their training side by side."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -44,14 +44,15 @@ def photo_sources(labelled: Dataset, pseudo_labelled: Dataset, shares: ConfigDic
     return [Source(labelled, own)] * (own > 0), [Source(pseudo_labelled, theirs)] * (theirs > 0)
 
 
-def translation_sources(translations: Dataset, uses: Sequence[str]) -> list[Source]:
-    """Empty if the gate rejected most translations, and the arm that `uses` them has the renders to fall back on.
+def translation_sources(translations: Dataset, config: ConfigDict) -> list[Source]:
+    """Empty if the gate rejected too many translations, and the chosen arm has the renders to fall back on.
 
-    A translator that damages most images cannot be relied on for the rest.
+    A translator that damages many images cannot be relied on for the rest.
     """
     gate = folders.read_json(translations.root / "gate.json")
-    if "renders" in uses and len(gate["rejected"]) > gate["kept"]:
-        log.warning("  The label gate rejected most translations, so the detector trains on none of them.")
+    rejected = len(gate["rejected"]) / max(len(gate["rejected"]) + gate["kept"], 1)
+    if "renders" in config.arms[config.chosen] and rejected > config.most_rejected:
+        log.warning("  The label gate rejected %.0f%% of the translations, so none is trained on.", 100 * rejected)
         return []
     return [Source(translations)]
 

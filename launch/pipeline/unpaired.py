@@ -53,7 +53,7 @@ def unpaired_chain(stages: Stages, workdir: Path) -> tuple[Trained, Taught | Non
             translator = stages.translator(renders, prepared.photos, folder)
             some = renders.thinned(config.translated_images or len(renders.frames))
             translations = stages.translate(translator, some, folder / "translated")
-            sources["translated"] = translation_sources(translations, config.arms[config.chosen])
+            sources["translated"] = translation_sources(translations, config)
         changes: dict[str, Any] = {} if is_last else {"updates": config.early_updates, "outlines": False}
         detectors = _train(stages, folder, sources, detectors, prepared, rounds, **changes)
         rounds.append(folder / f"detector-{config.chosen}")
@@ -75,7 +75,7 @@ def update_chain(stages: Stages, workdir: Path, base: Base) -> tuple[Trained, Ta
     renders = stages.inputs.source or read_dataset(last / "renders")
     sources = round_sources(stages, prepared, renders, folder, pseudo_labels=True)
     translations = read_dataset(last / "translated")
-    sources["translated"] = translation_sources(translations, config.arms[config.chosen])
+    sources["translated"] = translation_sources(translations, config)
     before = {arm: workdir / base.detectors[arm] for arm in untrained_arms(stages)}
     changes = {"updates": config.updating.updates, "rate": config.updating.rate}
     detectors = _train(stages, folder, sources, before, prepared, rounds, **changes)

@@ -34,11 +34,15 @@ def test_photos_of_no_parts_do_not_swell_the_share_of_a_labelled_one(renders, ti
 
 @pytest.mark.parametrize(
     ("kept", "uses", "used"),
-    [(3, ("renders", "translated"), 1), (2, ("renders", "translated"), 0), (2, ("translated", "photos"), 1)],
+    [(6, ("renders", "translated"), 1), (5, ("renders", "translated"), 0), (2, ("translated", "photos"), 1)],
 )
-def test_translations_that_mostly_fail_the_gate_are_left_out_if_there_are_renders(renders, tmp_path, kept, uses, used):
-    write_json(tmp_path / "gate.json", {"kept": kept, "rejected": [{}] * (6 - kept)})
-    assert len(translation_sources(replace(read_dataset(renders), root=tmp_path), uses)) == used
+def test_translations_that_often_fail_the_gate_are_left_out_if_there_are_renders(
+    renders, tiny, tmp_path, kept, uses, used
+):
+    write_json(tmp_path / "gate.json", {"kept": kept, "rejected": [{}] * (8 - kept)})
+    config = tiny()
+    config.arms.default = uses
+    assert len(translation_sources(replace(read_dataset(renders), root=tmp_path), config)) == used
 
 
 @pytest.mark.parametrize(("recipe", "kinds"), [("default", 2), ("rdb_cyclegan_small", 1)])
