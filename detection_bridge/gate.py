@@ -19,6 +19,7 @@ _KEPT_OF_PART, _KEPT_OF_HALF = 0.42, 0.3
 _SMALL_PX = 24
 _NEW_EDGE = 2.0  # grey levels a pixel, beyond what noise and the render's own edges explain
 _NEW_PIXELS = 12
+_HALO_PX = 9  # new edges this near a part are its shadow or halo
 _RIM_PX = 5  # where a generator's padding leaves a faint line
 _AGREEMENT = 0.17  # between the directions of edges; unrelated pictures rarely reach it
 
@@ -145,7 +146,8 @@ def _new_thing(render: Sample, expected: _Edges, change: _Edges, found: _Edges) 
     explained = (
         _NEW_EDGE + 2.2 * noise + np.maximum(0.7 * _grown(expected.strength, 1), 0.4 * _grown(expected.strength, 5))
     )
-    new = (change.strength > explained) & (found.strength > expected.strength + _NEW_EDGE) & (_grown(parts, 3) == 0)
+    new = (change.strength > explained) & (found.strength > expected.strength + _NEW_EDGE)
+    new &= _grown(parts, _HALO_PX) == 0
     new[:_RIM_PX] = new[-_RIM_PX:] = new[:, :_RIM_PX] = new[:, -_RIM_PX:] = False
     count, patches, stats, _ = cv2.connectedComponentsWithStats(_grown(new, 2).astype(np.uint8))
     sizes = np.bincount(patches[new], minlength=count)

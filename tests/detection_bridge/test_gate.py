@@ -120,13 +120,15 @@ def test_boxes_alone_are_enough_and_the_reason_names_the_part():
     assert "appeared" in reason_to_reject(sample, np.minimum(image, np.roll(image, 70, axis=1)))
 
 
-def test_neither_a_glint_nor_a_line_along_the_rim_is_taken_for_a_part():
+def test_no_glint_halo_or_line_along_the_rim_is_taken_for_a_part():
     image = np.full((160, 160, 3), 60, np.uint8)
     cv2.circle(image, (50, 60), 35, (200, 200, 200), -1)
     sample = Sample(image, boxes=np.array([[15.0, 25, 86, 96]]), names=("cap",))
     glint, line, part = image.copy(), image.copy(), image.copy()
     glint[120:123, 120:123], line[:2, 60:120], part[110:140, 110:140] = 120, 120, 120
-    assert [reason_to_reject(sample, changed) is None for changed in (glint, line, part)] == [True, True, False]
+    halo = cv2.circle(image.copy(), (50, 60), 39, (110, 110, 110), 6)
+    assert [reason_to_reject(sample, changed) for changed in (glint, halo, line)] == [None] * 3
+    assert "appeared" in reason_to_reject(sample, part)
 
 
 def test_a_flat_image_with_no_parts_passes():
