@@ -77,9 +77,9 @@ def get_config() -> ConfigDict:
     config.teacher = {
         "weights": "facebook/dinov2-small",  # or a folder with its model.safetensors, or "none"
         "renders": 300,  # of each of its two sets
-        "steps": 600,  # on the first set; two thirds as many on the second, and a third for each self-training round
+        "steps": 600,  # on the first set; two thirds as many on the second, and a third for each self-training pass
         "learning_rate": 3e-3,
-        "thresholds": (0.92, 0.85, 0.75),  # of a class's reference score: for each round, then to measure the camera
+        "thresholds": (0.92, 0.85, 0.75),  # of a class's reference score: for each pass, then to measure the camera
         "spread": 0.17,  # the least spread of scales in its second set, as a natural logarithm
         "megapixels": 50.0,  # of photos that it looks at, at its own scale
     }

@@ -26,7 +26,7 @@ _LAST_WORD = re.compile(r"(.+)[-_.]([A-Za-z]+)")
 _DEPTH_MAP = re.compile(r"(?i)(?<![a-z])(depth|disparity)")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Frame(Instances):
     """What is known of one image without holding its pixels. Its mask, too, is read only by `load`."""
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.ndimage
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Instances:
     """A `Sample` is these with the image's pixels, and a `Frame` these with its file."""
 

@@ -10,7 +10,7 @@ from .instances import Instances, box_areas, box_sides, boxes_of
 _MIN_SHARE_OF_BOX = 0.25  # a crop that shows less of a part than this does not label it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sample(Instances):
     image: np.ndarray  # (height, width, 3) RGB uint8
 

@@ -23,6 +23,8 @@ _POSITIVE += ["teacher.renders", "teacher.steps", "teacher.learning_rate", "teac
 _POSITIVE += ["pseudo_labels.student", "pseudo_labels.photos", "classes_per_count", "updating.updates", "updating.rate"]
 _POSITIVE += ["keep_checkpoints", "detector.train.batch", "model.width", "model.growth", "model.discriminator_width"]
 _POSITIVE += ["model.max_width", "model.encoder_width", "model.environment_features", "model.discriminators"]
+_FRACTIONS = [f"pseudo_labels.{name}" for name in ("reference", "weakest", "singly", "outranked", "expected")]
+_FRACTIONS += ["pseudo_labels.look_alikes", "most_rejected"]
 _CHOICES = {
     "method": tuple(configs.METHODS),
     "model.outer_size": (3, 5, 7),
@@ -128,8 +130,7 @@ def _check(config: ConfigDict) -> None:
     rules |= {
         name: ("from 0 to 0.9", 0 <= fields[name] <= 0.9) for name in fields if name.startswith(("shares.", "flat_"))
     }
-    shares = (f"pseudo_labels.{name}" for name in ("reference", "weakest", "singly", "expected", "look_alikes"))
-    rules |= {name: ("from 0 to 1", 0 <= fields[name] <= 1) for name in shares}
+    rules |= {name: ("from 0 to 1", 0 <= fields[name] <= 1) for name in _FRACTIONS}
     length = max(config.detector[unit] for unit in ("updates", "epochs", "updates_per_class"))
     rules["detector.updates"] = ("above 0", length > 0 and config.detector.updates >= 0)
     rules |= {n: (f"one of {options}", fields[n] in options) for n, options in _CHOICES.items() if n in fields}

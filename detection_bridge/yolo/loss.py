@@ -4,7 +4,7 @@ Ignore regions pass through its augmentations as boxes of class −1. The loss t
 classification loss of the background anchors inside them.
 
 Its sigmoids all start near zero, where a wrong class gets almost no gradient. The softmax sets the classes against each
-other from the first update, so a short training tells look-alike parts apart sooner.
+other from the first update, so a short training tells similar classes apart sooner.
 """
 
 from pathlib import Path
