@@ -61,7 +61,7 @@ def mixed(rng: np.random.Generator, photo: Sample, render: Sample, texture: np.n
     weight = cv2.GaussianBlur(pasted.astype(np.float32), (3, 3), 0.6)
     image = cv2.blendLinear(render.image, image, weight, 1 - weight)
     boxes, shown = _visible(photo.boxes, covered | pasted)
-    names = *(name for name, kept in zip(photo.names, shown, strict=True) if kept), *render.names
+    names = photo.select(shown).names + render.names
     ignored = np.vstack([photo.ignored, photo.boxes[~shown]])
     return Sample(image, boxes=np.vstack([boxes[shown], render.boxes]), names=names, ignored=ignored)
 

@@ -25,7 +25,7 @@ class Proposals(NamedTuple):
     def of(cls, found: Instances, classes: Sequence[str]) -> "Proposals":
         """Labels, which have no scores, are certain."""
         objectness = found.scores if len(found.scores) else np.ones(len(found.boxes))
-        return cls(found.boxes, objectness, np.column_stack([found.is_of(name) for name in classes]).astype(float))
+        return cls(found.boxes, objectness, (np.array(found.names, str)[:, None] == np.array(classes)).astype(float))
 
     def select(self, keep: np.ndarray) -> "Proposals":
         return Proposals(self.boxes[keep], self.objectness[keep], self.classes[keep])
